@@ -1,0 +1,1 @@
+//! Internal to forescan: file access, asynchronous reads and a simulated disk.

@@ -1,0 +1,1 @@
+//! Benchmarks of forescan and its peers.

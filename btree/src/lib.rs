@@ -1,0 +1,1 @@
+//! Internal to forescan: B-link tree indexes.

@@ -1,0 +1,1 @@
+//! Internal to forescan: the buffer pool and the read stream.

@@ -1,0 +1,1 @@
+//! An embedded relational storage engine whose index scans prefetch.

@@ -1,0 +1,1 @@
+//! Internal to forescan: the write-ahead log.
