@@ -1,0 +1,184 @@
+//! The benchmark's scans, and the model that answers them.
+
+use super::tables::{
+    ACCOUNTS_25, ACCOUNTS_50, ACCOUNTS_90, CORRELATED, JITTER, OVERLAP, UNCORRELATED,
+};
+use super::{Column, Index, Row, Scale, Table};
+
+/// What a scan comes to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Answer {
+    /// The rows that it visited.
+    pub rows: u64,
+    /// The sum of one column over them.
+    pub total: i64,
+}
+
+impl Answer {
+    /// Counts one more row.
+    #[inline]
+    pub fn add(&mut self, term: i64) {
+        self.rows += 1;
+        self.total += term;
+    }
+}
+
+impl FromIterator<i64> for Answer {
+    fn from_iter<I: IntoIterator<Item = i64>>(terms: I) -> Self {
+        let mut answer = Self::default();
+        terms.into_iter().for_each(|term| answer.add(term));
+        answer
+    }
+}
+
+/// Reads a range of an index in key order and adds up one column.
+#[derive(Clone, Copy, Debug)]
+pub struct Scan {
+    /// Its name.
+    pub name: &'static str,
+    /// The table that it reads.
+    pub table: Table,
+    /// The index that it follows.
+    pub index: Index,
+    /// The lowest key, included.
+    pub from: i64,
+    /// The highest key, included.
+    pub to: i64,
+    /// Whether it starts from the highest key.
+    pub reverse: bool,
+    /// The most rows that it visits.
+    pub limit: Option<usize>,
+    /// The position of the column that it adds up.
+    pub sum: usize,
+    /// Whether its heap pages come in no order, so that a device sees random reads.
+    pub random: bool,
+}
+
+impl Scan {
+    /// Every scan.
+    pub fn all(scale: Scale) -> impl Iterator<Item = Self> {
+        let scan = |name, table: Table, key, (from, to): (i64, i64), sum| {
+            let position = |name| table.columns.iter().position(|column| column.name == name);
+            let index = table.indexes.iter().find(|index| Some(index.column) == position(key));
+            Self {
+                name,
+                table: table.with_row_count(scale.shrink(table.row_count)),
+                index: *index.expect("the key has an index"),
+                from,
+                to,
+                reverse: false,
+                limit: None,
+                sum: position(sum).expect("the table has the column"),
+                random: false,
+            }
+        };
+        let scaled = |after, to| (scale.shrink(after) + 1, scale.shrink(to));
+        let middle = scaled(800_000, 1_200_000);
+        let everything = (1, scale.shrink(1_000_000));
+        let half = scaled(1000, 499_999);
+        // `far` spans the same values however few rows there are, so its bounds do not shrink.
+        let far = |name, to| Self {
+            random: true,
+            ..scan(name, JITTER, "far", (1_000_000_000, to), "amount")
+        };
+        [
+            // Key order is storage order.
+            scan("ordered", JITTER, "id", middle, "amount"),
+            // The same pages, each asked for about 29 times, out of order.
+            scan("jittered", JITTER, "near", middle, "amount"),
+            // Nearly every row is on another page: only queue depth helps.
+            far("scattered", 1_021_474_836),
+            // Reads must combine downward too.
+            Self { reverse: true, ..scan("backward", JITTER, "id", middle, "amount") },
+            // Reading far ahead is waste.
+            Self { limit: Some(10), ..far("first-ten", 2_147_483_647) },
+            // Hits and misses alternate, which shrinks a naive look-ahead to 2.
+            scan("overlap", OVERLAP, "a", scaled(100_000, 300_000), "amount"),
+            // Few heap pages a leaf, which starves a scan that is throttled by leaves. Then the
+            // same rows on about twice and four times the pages.
+            scan("fill-90", ACCOUNTS_90, "aid", everything, "abalance"),
+            scan("fill-50", ACCOUNTS_50, "aid", everything, "abalance"),
+            scan("fill-25", ACCOUNTS_25, "aid", everything, "abalance"),
+            // Narrow rows in order: the cost of a row.
+            scan("correlated", CORRELATED, "id", half, "balance"),
+            // One row a page visit: the cost of a pin, and of looking ahead when all is cached.
+            Self { random: true, ..scan("uncorrelated", UNCORRELATED, "id", half, "balance") },
+            // Needs no heap page.
+            scan("index-only", ACCOUNTS_90, "aid", everything, "aid"),
+        ]
+        .into_iter()
+    }
+
+    /// The scan of that name.
+    pub fn named(name: &str, scale: Scale) -> Option<Self> {
+        Self::all(scale).find(|scan| scan.name == name)
+    }
+
+    /// The column that its index is on.
+    pub fn key_column(&self) -> Column {
+        self.table.columns[self.index.column]
+    }
+
+    /// The column that it adds up.
+    pub fn sum_column(&self) -> Column {
+        self.table.columns[self.sum]
+    }
+
+    /// Whether the index alone can answer it.
+    pub fn is_index_only(&self) -> bool {
+        self.sum == self.index.column
+    }
+
+    /// The rows that it must visit, in order. Rows with equal keys come in storage order, or in its
+    /// reverse.
+    pub fn rows(&self) -> Vec<Row> {
+        let key = |row: &Row| row[self.index.column].number();
+        let in_range = |row: &Row| (self.from..=self.to).contains(&key(row));
+        let mut rows: Vec<Row> = self.table.rows().filter(in_range).collect();
+        rows.sort_by_cached_key(key);
+        if self.reverse {
+            rows.reverse();
+        }
+        rows.truncate(self.limit.unwrap_or(usize::MAX));
+        rows
+    }
+
+    /// The right answer.
+    pub fn answer(&self) -> Answer {
+        self.rows().iter().map(|row| row[self.sum].number()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_model_agrees_with_the_answers_recorded_from_postgresql() {
+        let recorded = [
+            ("ordered", 400_000, 199_800_000),
+            ("jittered", 400_006, 199_805_881),
+            ("scattered", 20_086, 10_047_308),
+            ("backward", 400_000, 199_800_000),
+            ("first-ten", 10, 3404),
+            ("overlap", 399_998, 199_798_018),
+            ("fill-90", 1_000_000, 499_500_000),
+            ("fill-50", 1_000_000, 499_500_000),
+            ("fill-25", 1_000_000, 499_500_000),
+            ("correlated", 498_999, 24_700_500),
+            ("uncorrelated", 498_999, 24_700_500),
+            ("index-only", 1_000_000, 500_000_500_000),
+        ];
+        let modelled: Vec<_> = Scan::all(Scale::FULL).map(|s| (s.name, s.answer())).collect();
+        assert_eq!(modelled, recorded.map(|(name, rows, total)| (name, Answer { rows, total })));
+    }
+
+    #[test]
+    fn a_smaller_copy_selects_the_same_share_of_the_rows() {
+        let rows = |name| Scan::named(name, Scale::divided_by(100)).unwrap().rows();
+        let backward = rows("backward");
+        assert_eq!((backward.len(), backward[0][0].number()), (4000, 12_000));
+        assert!((160..240).contains(&rows("scattered").len()));
+        assert_eq!(rows("first-ten").len(), 10);
+    }
+}
