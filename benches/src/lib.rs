@@ -1,5 +1,13 @@
 //! Benchmarks of forescan and its peers.
 //!
-//! [`workloads`] needs only the standard library, so that tests can use it too.
+//! The `harness` runs the [`workloads`] on the `contenders` and fills in a `report`. [`workloads`]
+//! needs only the standard library, and is all that remains without the default features, so that
+//! tests can use it too.
 
+#[cfg(feature = "harness")]
+pub mod contenders;
+#[cfg(feature = "harness")]
+pub mod harness;
+#[cfg(feature = "harness")]
+pub mod report;
 pub mod workloads;
