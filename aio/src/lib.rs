@@ -1,1 +1,29 @@
 //! Internal to forescan: file access, asynchronous reads and a simulated disk.
+//!
+//! Every byte that the engine reads or writes passes through a [`Disk`]. Writes block. Reads can
+//! block too, or go through a [`Queue`], which keeps many in flight at once:
+//!
+//! ```text
+//!  Disk ──▶ File: blocking reads, writes, syncs ──▶ the operating system, or a SimDisk
+//!    └────▶ Queue: submit, reap, wait ──▶ uring | worker | sync | simulated
+//! ```
+//!
+//! Two rules make reading ahead safe. A [`Read`] *owns* its file and its [`Buffer`]s until it
+//! ends, so no mistake of its issuer lets the kernel write into reused memory. And any thread can
+//! finish any read, so an issuer that goes idle holds up nobody.
+//!
+//! This crate knows nothing of what pages hold, or of which to read next.
+
+mod buffer;
+mod disk;
+mod error;
+mod file;
+mod os;
+mod queue;
+pub mod sim;
+
+pub use buffer::{Buffer, cpu_prefetch};
+pub use disk::{Disk, Lock, LockMode, Method, Options};
+pub use error::{Error, Result};
+pub use file::{Content, File, Mode};
+pub use queue::{Buffers, Queue, QueueId, QueueLease, Read};

@@ -1,0 +1,261 @@
+//! The door to a file system, real or simulated: folders, files, locks and read queues.
+
+use std::panic::Location;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use crate::error::{Context, Result};
+use crate::file::{Content, File, Mode, RawFile};
+use crate::os::OsFileSystem;
+use crate::queue::{Queue, QueueId, QueueLease, QueuePool, Workers};
+
+/// How queued reads are carried out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Method {
+    /// `Uring` where the kernel allows it, and otherwise `Worker`.
+    #[default]
+    Auto,
+    /// Linux's io_uring.
+    Uring,
+    /// Blocking reads on a pool of threads.
+    Worker,
+    /// Blocking reads on the thread that waits for them.
+    Sync,
+}
+
+/// How a real disk reads and writes page files.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// How queued reads are carried out.
+    pub method: Method,
+    /// Whether to bypass the operating system's cache.
+    pub direct: bool,
+    /// Whether the kernel may guess what to read next. An engine that prefetches knows better.
+    pub kernel_read_ahead: bool,
+    /// Added to every read, to imitate a slower device. Delays overlap wherever reads would:
+    /// always, except under [`Method::Sync`] with direct I/O.
+    pub latency: Duration,
+}
+
+/// Who else may hold a folder's lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockMode {
+    /// Other shared holders.
+    Shared,
+    /// Nobody.
+    Exclusive,
+}
+
+/// A folder's lock, released on drop.
+pub struct Lock {
+    _held: Box<dyn Send + Sync>,
+}
+
+impl Lock {
+    pub(crate) fn new(held: impl Send + Sync + 'static) -> Self {
+        Self { _held: Box::new(held) }
+    }
+}
+
+impl fmt::Debug for Lock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Lock")
+    }
+}
+
+/// What the operating system and the simulator each provide.
+pub(crate) trait FileSystem: Send + Sync {
+    fn now(&self) -> Duration;
+    fn random(&self) -> u64;
+    fn create_dir(&self, path: &Path) -> io::Result<()>;
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn sync_dir(&self, dir: &Path, caller: &'static Location<'static>) -> io::Result<()>;
+    fn lock(&self, dir: &Path, mode: LockMode) -> io::Result<Option<Lock>>;
+    fn open(&self, path: &Path, mode: Mode, content: Content) -> io::Result<Box<dyn RawFile>>;
+    fn open_nameless(&self, dir: &Path) -> io::Result<Box<dyn RawFile>>;
+}
+
+/// A shared handle to a file system. Dropping the last one waits for the reads in flight.
+#[derive(Clone)]
+pub struct Disk(Arc<Inner>);
+
+struct Inner {
+    files: Box<dyn FileSystem>,
+    options: Options,
+    method: &'static str,
+    queues: Arc<QueuePool>,
+    workers: Option<Workers>,
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.queues.each(Queue::drain_before_drop);
+    }
+}
+
+impl Disk {
+    /// Opens the real file system.
+    pub fn open(options: Options) -> Result<Disk> {
+        let with_workers = || -> Result<_> {
+            let workers = Workers::start().context("start", Path::new("an I/O thread"))?;
+            Ok(("worker", workers.queues(), Some(workers)))
+        };
+        let (method, queues, workers) = match options.method {
+            Method::Sync => ("sync", QueuePool::on_demand(&options), None),
+            Method::Worker => with_workers()?,
+            Method::Uring | Method::Auto => match QueuePool::rings(options.latency) {
+                Err(error) if options.method == Method::Auto => {
+                    tracing::info!(%error, "io_uring is not available; using worker threads");
+                    with_workers()?
+                }
+                rings => ("uring", rings.context("set up", Path::new("io_uring"))?, None),
+            },
+        };
+        let files = Box::new(OsFileSystem::new(options.clone()));
+        Ok(Self(Arc::new(Inner { files, options, method, queues, workers })))
+    }
+
+    pub(crate) fn simulated(files: Box<dyn FileSystem>, queues: Arc<QueuePool>) -> Self {
+        let options = Options::default();
+        Self(Arc::new(Inner { files, options, method: "simulated", queues, workers: None }))
+    }
+
+    /// The method in use: "uring", "worker", "sync" or "simulated".
+    pub fn method(&self) -> &'static str {
+        self.0.method
+    }
+
+    /// Whether page files bypass the operating system's cache.
+    pub fn is_direct(&self) -> bool {
+        self.0.options.direct
+    }
+
+    /// See [`Options::latency`].
+    pub fn added_latency(&self) -> Duration {
+        self.0.options.latency
+    }
+
+    /// How many reads have been handed to worker threads.
+    pub fn hand_offs(&self) -> u64 {
+        self.0.workers.as_ref().map_or(0, Workers::hand_offs)
+    }
+
+    /// A monotonic clock, which is virtual on a simulated disk.
+    pub fn now(&self) -> Duration {
+        self.0.files.now()
+    }
+
+    /// An unpredictable number, which on a simulated disk follows from the seed.
+    pub fn random(&self) -> u64 {
+        self.0.files.random()
+    }
+
+    /// Creates a folder in an existing one.
+    pub fn create_dir(&self, path: &Path) -> Result<()> {
+        self.0.files.create_dir(path).context("create the folder", path)
+    }
+
+    /// The names in a folder, sorted.
+    pub fn list(&self, dir: &Path) -> Result<Vec<String>> {
+        let mut names = self.0.files.list(dir).context("list", dir)?;
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// Removes a file or an empty folder.
+    pub fn remove(&self, path: &Path) -> Result<()> {
+        self.0.files.remove(path).context("remove", path)
+    }
+
+    /// Renames a file or folder, replacing any file at `to`.
+    pub fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        self.0.files.rename(from, to).context("rename", from)
+    }
+
+    /// Makes the creations, renames and removals in a folder durable.
+    #[track_caller]
+    pub fn sync_dir(&self, dir: &Path) -> Result<()> {
+        // The parent of a bare name is the empty path.
+        let dir = if dir.as_os_str().is_empty() { Path::new(".") } else { dir };
+        self.0.files.sync_dir(dir, Location::caller()).context("sync", dir)
+    }
+
+    /// Reads a whole file.
+    pub fn read(&self, path: &Path) -> Result<Vec<u8>> {
+        let file = self.open_file(path, Mode::ReadOnly, Content::Bytes)?;
+        let size = usize::try_from(file.size()?).unwrap_or(usize::MAX);
+        let mut contents = Vec::new();
+        contents.try_reserve_exact(size).map_err(io::Error::from).context("read", path)?;
+        contents.resize(size, 0);
+        file.read_exact_at(&mut contents, 0)?;
+        Ok(contents)
+    }
+
+    /// Creates or replaces a file, atomically and durably. A crash can leave `<path>.new` behind.
+    #[track_caller]
+    pub fn replace(&self, path: &Path, contents: &[u8]) -> Result<()> {
+        let draft = path.with_added_extension("new");
+        let file = match self.open_file(&draft, Mode::CreateNew, Content::Bytes) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                self.remove(&draft)?;
+                self.open_file(&draft, Mode::CreateNew, Content::Bytes)?
+            }
+            created => created?,
+        };
+        file.write_all_at(contents, 0)?;
+        file.sync()?;
+        self.rename(&draft, path)?;
+        self.sync_dir(path.parent().unwrap_or(path))
+    }
+
+    /// Locks a folder without creating anything, or returns `None` if another holder forbids it.
+    pub fn lock(&self, dir: &Path, mode: LockMode) -> Result<Option<Lock>> {
+        self.0.files.lock(dir, mode).context("lock", dir)
+    }
+
+    /// Opens or creates a file.
+    pub fn open_file(&self, path: &Path, mode: Mode, content: Content) -> Result<File> {
+        let operation = if mode == Mode::CreateNew { "create" } else { "open" };
+        let raw = self.0.files.open(path, mode, content).context(operation, path)?;
+        Ok(File::new(path, content, raw))
+    }
+
+    /// Creates a nameless file, which is gone once dropped, on the same device as `dir`.
+    pub fn spill_file(&self, dir: &Path) -> Result<File> {
+        let raw = self.0.files.open_nameless(dir).context("create a temporary file in", dir)?;
+        Ok(File::new(&dir.join("(temporary file)"), Content::Bytes, raw))
+    }
+
+    /// Borrows a queue, with no system call once the pool is warm. Leases may share a queue.
+    pub fn queue(&self) -> Result<QueueLease> {
+        self.0.queues.lease().context("set up", Path::new("a read queue"))
+    }
+
+    /// Finds a queue, so that one thread can finish a read that another started.
+    ///
+    /// # Panics
+    /// If no queue of this disk has that id.
+    pub fn queue_by_id(&self, id: QueueId) -> Queue {
+        self.0.queues.get(id).expect("the id names a queue of this disk")
+    }
+
+    /// Runs the completions that are ready in every queue, without blocking.
+    pub fn reap_all(&self) {
+        self.0.queues.each(Queue::reap);
+    }
+
+    /// Blocks until every read submitted before the call has completed.
+    pub fn drain_all(&self) {
+        self.0.queues.each(Queue::drain);
+    }
+}
+
+impl fmt::Debug for Disk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Disk").field(&self.method()).finish()
+    }
+}

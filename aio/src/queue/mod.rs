@@ -1,0 +1,163 @@
+//! Reads that are in flight while their issuer does something else.
+//!
+//! A [`Queue`] is a [`Driver`], which moves the bytes, and a [`Ledger`], which counts the reads.
+//! Waiting is written once, here, for every driver: a waiter first offers to do the driver's work,
+//! and sleeps only if some other thread is doing it. So no read depends on its issuer.
+
+mod ledger;
+mod on_demand;
+mod pool;
+mod request;
+#[cfg(target_os = "linux")]
+mod uring;
+mod worker;
+
+use std::sync::Arc;
+use std::{fmt, io};
+
+use ledger::Ledger;
+pub use pool::QueueLease;
+pub(crate) use pool::QueuePool;
+pub(crate) use request::Request;
+pub use request::{Buffers, Read};
+pub(crate) use worker::Workers;
+
+/// Names a queue among those of its disk. Ids count up from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct QueueId(pub u32);
+
+/// One way of carrying out reads. It finishes every request that it is given.
+pub(crate) trait Driver: Send + Sync {
+    /// Takes all of `requests`.
+    fn submit(&self, requests: &mut dyn Iterator<Item = Request>);
+
+    /// Finishes the requests that are ready, without blocking.
+    fn reap(&self) {}
+
+    /// Blocks to bring some request nearer its end, unless `is_needless` has turned true.
+    /// Returns false if that is up to another thread.
+    fn advance(&self, is_needless: &dyn Fn() -> bool) -> bool;
+
+    /// Gives back the requests that have not started.
+    fn withdraw(&self) -> Vec<Request>;
+}
+
+/// A shared handle to a set of reads in flight.
+#[derive(Clone)]
+pub struct Queue(Arc<Shared>);
+
+struct Shared {
+    id: QueueId,
+    ledger: Arc<Ledger>,
+    driver: Box<dyn Driver>,
+}
+
+impl Queue {
+    fn new(id: QueueId, driver: Box<dyn Driver>) -> Self {
+        Self(Arc::new(Shared { id, ledger: Arc::default(), driver }))
+    }
+
+    /// The name by which [`Disk::queue_by_id`](crate::Disk::queue_by_id) finds this queue.
+    pub fn id(&self) -> QueueId {
+        self.0.id
+    }
+
+    /// How many reads have been submitted and have not completed.
+    pub fn in_flight(&self) -> usize {
+        self.0.ledger.in_flight()
+    }
+
+    /// Starts the reads, leaving `reads` empty. Errors go to each read's `done`, which may run
+    /// before this returns.
+    pub fn submit(&self, reads: &mut Vec<Read>) {
+        if reads.is_empty() {
+            return;
+        }
+        let Shared { ledger, driver, .. } = &*self.0;
+        driver.submit(&mut reads.drain(..).map(|read| Request::new(read, ledger.issue())));
+        ledger.rouse();
+    }
+
+    /// Runs the completions that are ready, without blocking.
+    pub fn reap(&self) {
+        if self.in_flight() > 0 {
+            self.0.driver.reap();
+            self.0.ledger.rouse();
+        }
+    }
+
+    /// Blocks until some read's `done` has run, unless `satisfied()` or nothing is in flight.
+    /// It need not be the read that the caller wants, so callers loop.
+    pub fn wait(&self, satisfied: &dyn Fn() -> bool) {
+        self.0.wait(satisfied);
+    }
+
+    /// Blocks until every read submitted before the call has completed.
+    pub fn drain(&self) {
+        self.0.drain();
+    }
+
+    pub(crate) fn drain_before_drop(&self) {
+        self.0.drain_before_drop();
+    }
+
+    fn cancel_unstarted(&self) {
+        if self.in_flight() > 0 {
+            self.0.driver.withdraw().into_iter().for_each(|request| request.finish(cancelled()));
+        }
+    }
+}
+
+impl Shared {
+    fn wait(&self, satisfied: &dyn Fn() -> bool) {
+        // A read is counted after its `done` has run. So one that `satisfied` is too early to see
+        // is sure to move the count past this value.
+        let completed = self.ledger.completed();
+        if satisfied() || self.ledger.in_flight() == 0 {
+            return;
+        }
+        let has_progressed = || self.ledger.completed() != completed;
+        loop {
+            let epoch = self.ledger.epoch();
+            if has_progressed() {
+                return;
+            }
+            if self.driver.advance(&has_progressed) {
+                self.ledger.rouse();
+            } else {
+                self.ledger.sleep(epoch);
+            }
+        }
+    }
+
+    fn drain(&self) {
+        let issued = self.ledger.issued();
+        let is_drained = || self.ledger.oldest_in_flight() >= issued;
+        while !is_drained() {
+            self.wait(&is_drained);
+        }
+    }
+
+    fn drain_before_drop(&self) {
+        // A `done` may own the last handle to its disk, and must not wait for itself.
+        if !request::is_completing() {
+            self.drain();
+        }
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.drain_before_drop();
+    }
+}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Queue({}, {} in flight)", self.id().0, self.in_flight())
+    }
+}
+
+fn cancelled() -> io::Result<()> {
+    Err(rustix::io::Errno::CANCELED.into())
+}

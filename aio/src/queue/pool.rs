@@ -1,0 +1,117 @@
+//! Lends queues, so that starting to read ahead costs no system call.
+//!
+//! A queue lives as long as its disk, so its id stays good after its lease has ended.
+
+use std::io;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Driver, Queue, QueueId};
+
+type MakeDriver = dyn Fn() -> io::Result<Box<dyn Driver>> + Send + Sync;
+
+pub(crate) struct QueuePool {
+    make_driver: Box<MakeDriver>,
+    state: Mutex<State>,
+}
+
+struct State {
+    slots: Vec<Slot>,
+    /// The slots that have no lease, the warmest last.
+    idle: Vec<usize>,
+    /// With this many queues, leases start to share.
+    limit: usize,
+}
+
+struct Slot {
+    queue: Queue,
+    leases: usize,
+}
+
+impl QueuePool {
+    pub(crate) fn new(
+        limit: usize,
+        make_driver: impl Fn() -> io::Result<Box<dyn Driver>> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let state = Mutex::new(State { slots: Vec::new(), idle: Vec::new(), limit });
+        Arc::new(Self { make_driver: Box::new(make_driver), state })
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub(crate) fn rings(_latency: std::time::Duration) -> io::Result<Arc<Self>> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, "only Linux has it"))
+    }
+
+    pub(crate) fn lease(self: &Arc<Self>) -> io::Result<QueueLease> {
+        let mut state = self.state.lock();
+        if state.idle.is_empty() && state.slots.len() < state.limit {
+            let index = state.slots.len();
+            match (self.make_driver)() {
+                Ok(driver) => {
+                    let queue = Queue::new(QueueId(index as u32), driver);
+                    state.slots.push(Slot { queue, leases: 0 });
+                    state.idle.push(index);
+                }
+                Err(error) if index == 0 => return Err(error),
+                Err(error) => {
+                    tracing::debug!(%error, queues = index, "no more queues; sharing them");
+                    state.limit = index;
+                }
+            }
+        }
+        let slot = match state.idle.pop() {
+            Some(index) => &mut state.slots[index],
+            None => state.slots.iter_mut().min_by_key(|slot| slot.leases).expect("limit > 0"),
+        };
+        slot.leases += 1;
+        Ok(QueueLease { queue: slot.queue.clone(), pool: Arc::clone(self) })
+    }
+
+    pub(crate) fn get(&self, id: QueueId) -> Option<Queue> {
+        self.state.lock().slots.get(id.0 as usize).map(|slot| slot.queue.clone())
+    }
+
+    /// Visits every queue, with the pool unlocked.
+    pub(crate) fn each(&self, visit: impl Fn(&Queue)) {
+        (0..).map_while(|id| self.get(QueueId(id))).for_each(|queue| visit(&queue));
+    }
+}
+
+/// A borrowed [`Queue`].
+///
+/// Dropping it never waits. Reads that have started go on; those that have not fail at once with
+/// `ECANCELED`, unless another lease shares the queue.
+pub struct QueueLease {
+    queue: Queue,
+    pool: Arc<QueuePool>,
+}
+
+impl Deref for QueueLease {
+    type Target = Queue;
+
+    fn deref(&self) -> &Queue {
+        &self.queue
+    }
+}
+
+impl Drop for QueueLease {
+    fn drop(&mut self) {
+        let index = self.id().0 as usize;
+        if self.in_flight() > 0 && self.pool.state.lock().slots[index].leases == 1 {
+            self.cancel_unstarted();
+        }
+        let mut state = self.pool.state.lock();
+        state.slots[index].leases -= 1;
+        if state.slots[index].leases == 0 {
+            state.idle.push(index);
+        }
+    }
+}
+
+impl std::fmt::Debug for QueueLease {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.queue.fmt(f)
+    }
+}

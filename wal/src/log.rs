@@ -1,0 +1,288 @@
+//! The log as threads share it: appends to memory, and turns at writing it out.
+//!
+//! There is one [`Writer`]. A thread that needs a flush takes it and flushes for everyone, while
+//! appends go on into a second buffer. Those who arrive meanwhile wait; then they either find their
+//! records durable, or one of them flushes for the rest.
+
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::{fmt, mem};
+
+use forescan_aio::Disk;
+use parking_lot::{Condvar, Mutex};
+
+use crate::reader::Reader;
+use crate::record::{self, Salt};
+use crate::recovery::Survey;
+use crate::segment::{self, Folder};
+use crate::writer::Writer;
+use crate::{Error, Lsn, Result};
+
+/// Large enough to make a write cheap, and small enough to stay in the processor's cache.
+const BACKLOG_BYTES: u64 = 1 << 20;
+
+/// A write-ahead log. Dropping it writes nothing, so flush first.
+pub struct Wal {
+    folder: Folder,
+    tail: Mutex<Tail>,
+    /// `None` while some thread has its [`Turn`].
+    output: Mutex<Option<Output>>,
+    turn_ended: Condvar,
+    end: AtomicU64,
+    written: AtomicU64,
+    durable: AtomicU64,
+    stop_cause: OnceLock<String>,
+}
+
+/// The records that no writer has taken yet.
+struct Tail {
+    bytes: Vec<u8>,
+    /// How many of the bytes are whole records: all, unless an `encode` panicked.
+    whole: usize,
+    redo_point: Lsn,
+}
+
+struct Output {
+    writer: Writer,
+    /// Trades places with the tail's buffer.
+    spare: Vec<u8>,
+}
+
+impl Wal {
+    /// Durably creates an empty log, in place of any that `dir` holds. `segment_bytes` is the
+    /// length of a full file, and is brought within 1 KiB to 1 GiB.
+    pub fn create(disk: &Disk, dir: &Path, segment_bytes: u64) -> Result<Wal> {
+        let folder = Folder::new(disk, dir);
+        let segment_bytes = segment_bytes.clamp(segment::MIN_BYTES, segment::MAX_BYTES);
+        // In the first segment, positions and file offsets are then the same.
+        let start = Lsn(segment::HEADER_BYTES);
+        let writer = Writer::create(folder.clone(), Salt(disk.random()), segment_bytes, start)?;
+        Ok(Self::new(folder, writer, start))
+    }
+
+    /// Opens a log, and passes `apply` the LSN and payload of each record from position `from` on.
+    /// `from` is a value of [`end`](Self::end) that was flushed.
+    ///
+    /// The log is first validated to its end and made durable, so the caller may write pages on
+    /// its strength. If there are no records, nothing is written.
+    pub fn recover<E: From<Error>>(
+        disk: &Disk,
+        dir: &Path,
+        from: Lsn,
+        apply: impl FnMut(Lsn, &[u8]) -> Result<(), E>,
+    ) -> Result<Wal, E> {
+        let folder = Folder::new(disk, dir);
+        let writer = Survey::take(folder.clone(), from)?.replay(apply)?;
+        Ok(Self::new(folder, writer, from))
+    }
+
+    /// Whether [`recover`](Self::recover) would find any record. This changes nothing.
+    pub fn has_records(disk: &Disk, dir: &Path, from: Lsn) -> Result<bool> {
+        Ok(Survey::take(Folder::new(disk, dir), from)?.has_records())
+    }
+
+    fn new(folder: Folder, writer: Writer, redo_point: Lsn) -> Self {
+        let end = writer.position().0;
+        Self {
+            folder,
+            tail: Mutex::new(Tail { bytes: Vec::new(), whole: 0, redo_point }),
+            output: Mutex::new(Some(Output { writer, spare: Vec::new() })),
+            turn_ended: Condvar::new(),
+            end: end.into(),
+            written: end.into(),
+            durable: end.into(),
+            stop_cause: OnceLock::new(),
+        }
+    }
+
+    /// Appends a record to memory and returns its LSN. It never does or waits for I/O.
+    ///
+    /// `encode` runs under the append lock. It is told the redo point, and must only append its
+    /// payload to the vector. One longer than [`record::MAX_PAYLOAD_BYTES`] stops the log.
+    pub fn append(&self, encode: impl FnOnce(&mut Vec<u8>, Lsn)) -> Lsn {
+        let mut tail = self.tail.lock();
+        let Tail { bytes, whole, redo_point } = &mut *tail;
+        bytes.truncate(*whole);
+        let length = record::frame(bytes, |bytes| encode(bytes, *redo_point));
+        if length > record::MAX_PAYLOAD_BYTES {
+            self.stop(format!("a log record of {length} bytes is too long"));
+        }
+        *whole = bytes.len();
+        let end = self.end().0 + (record::HEADER_BYTES + length) as u64;
+        self.end.store(end, Ordering::Release);
+        Lsn(end)
+    }
+
+    /// Moves the redo point to the end, between two appends, and returns it.
+    pub fn mark_redo_point(&self) -> Lsn {
+        let mut tail = self.tail.lock();
+        tail.redo_point = self.end();
+        tail.redo_point
+    }
+
+    /// Where the next record will start.
+    #[inline]
+    pub fn end(&self) -> Lsn {
+        Lsn(self.end.load(Ordering::Acquire))
+    }
+
+    /// The position up to which records will survive a crash.
+    #[inline]
+    pub fn durable(&self) -> Lsn {
+        Lsn(self.durable.load(Ordering::Acquire))
+    }
+
+    /// How many bytes are only in memory.
+    #[inline]
+    pub fn backlog(&self) -> u64 {
+        let written = self.written.load(Ordering::Acquire);
+        self.end().0 - written
+    }
+
+    /// Returns once the log is durable up to `up_to`, or to its end if that comes first.
+    pub fn flush(&self, up_to: Lsn) -> Result<()> {
+        let target = up_to.min(self.end());
+        let Some(mut turn) = self.take_turn(|| self.durable() >= target)? else { return Ok(()) };
+        turn.write_tail()?;
+        let end = turn.change(|writer| writer.sync().map(|()| writer.position()))?;
+        self.durable.store(end.0, Ordering::Release);
+        Ok(())
+    }
+
+    /// Keeps the backlog bounded, and fails if the log has stopped. Writers call it between
+    /// operations, holding no latch.
+    #[inline]
+    pub fn relieve(&self) -> Result<()> {
+        self.check_running()?;
+        if self.backlog() > BACKLOG_BYTES { self.write_backlog() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn write_backlog(&self) -> Result<()> {
+        if let Some(mut turn) = self.take_turn(|| self.backlog() <= BACKLOG_BYTES)? {
+            let start = turn.output().writer.position();
+            turn.write_tail()?;
+            turn.output().writer.start_writeback(start);
+        }
+        Ok(())
+    }
+
+    /// Refuses all further writing. The first cause is the one reported.
+    pub fn stop(&self, cause: String) {
+        self.stop_cause.get_or_init(|| cause);
+    }
+
+    /// Fails with [`Error::Stopped`] if the log has stopped.
+    #[inline]
+    pub fn check_running(&self) -> Result<()> {
+        self.stop_cause.get().map_or(Ok(()), |cause| Err(Error::Stopped { cause: cause.clone() }))
+    }
+
+    /// Frees the space before `lsn`, once no recovery can start earlier than that.
+    pub fn discard_before(&self, lsn: Lsn) -> Result<()> {
+        let mut turn = self.wait_for_turn()?;
+        let starts = self.folder.starts()?;
+        let dead = turn.change(|writer| writer.release_before(lsn.min(self.durable()), starts))?;
+        drop(turn);
+        // The folder needs no sync: a segment that comes back is ignored, and removed next time.
+        for start in dead {
+            match self.folder.disk.remove(&self.folder.path(start)) {
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+                removed => removed?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Flushes, then durably writes a log in `dir` with the records from position `from` to the
+    /// present end. Appends and flushes go on meanwhile; `discard_before` must not.
+    pub fn copy_to(&self, dir: &Path, from: Lsn) -> Result<()> {
+        let end = self.end();
+        self.flush(end)?;
+        // During a turn, no header is being rewritten.
+        let mut reader = self.wait_for_turn().and_then(|_turn| Reader::open(&self.folder, from))?;
+        let header = reader.header_at(from);
+        let folder = Folder::new(&self.folder.disk, dir);
+        // A backup that could not be recovered must fail now.
+        let mut position = from;
+        while position < end {
+            let next = reader.visit_record(position, |record| record.lsn)?;
+            position = next.ok_or_else(|| reader.corrupt_at(position, "a record is damaged"))?;
+        }
+        let mut copy = Writer::create(folder, header.salt, header.full_length, from)?;
+        reader.copy(from, end, |_, bytes| copy.write(bytes))?;
+        copy.sync()
+    }
+
+    /// Waits for the writer, unless `is_needless` turns true first.
+    fn take_turn(&self, is_needless: impl Fn() -> bool) -> Result<Option<Turn<'_>>> {
+        if is_needless() {
+            return Ok(None);
+        }
+        let mut output = self.output.lock();
+        while !is_needless() {
+            self.check_running()?;
+            if output.is_some() {
+                return Ok(Some(Turn { wal: self, output: output.take() }));
+            }
+            self.turn_ended.wait(&mut output);
+        }
+        Ok(None)
+    }
+
+    fn wait_for_turn(&self) -> Result<Turn<'_>> {
+        Ok(self.take_turn(|| false)?.expect("the turn is never needless"))
+    }
+}
+
+impl fmt::Debug for Wal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Wal(durable to {}, ends at {})", self.durable(), self.end())
+    }
+}
+
+/// One thread's use of the writer.
+struct Turn<'a> {
+    wal: &'a Wal,
+    output: Option<Output>,
+}
+
+impl Turn<'_> {
+    fn output(&mut self) -> &mut Output {
+        self.output.as_mut().expect("a turn has the output until it ends")
+    }
+
+    /// After a failure nobody knows what the files hold, so the log stops.
+    fn change<T>(&mut self, change: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
+        change(&mut self.output().writer).inspect_err(|error| self.wal.stop(error.to_string()))
+    }
+
+    fn write_tail(&mut self) -> Result<()> {
+        let wal = self.wal;
+        let mut bytes = mem::take(&mut self.output().spare);
+        let mut tail = wal.tail.lock();
+        mem::swap(&mut tail.bytes, &mut bytes);
+        bytes.truncate(mem::take(&mut tail.whole));
+        drop(tail);
+        // The log may have been stopped on account of one of these very records.
+        wal.check_running()?;
+
+        let end = self.change(|writer| {
+            record::seal(&mut bytes, writer.position(), wal.durable(), writer.salt());
+            writer.write(&bytes).map(|()| writer.position())
+        })?;
+        wal.written.store(end.0, Ordering::Release);
+        bytes.clear();
+        bytes.shrink_to(4 * BACKLOG_BYTES as usize);
+        self.output().spare = bytes;
+        Ok(())
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        *self.wal.output.lock() = self.output.take();
+        self.wal.turn_ended.notify_all();
+    }
+}

@@ -1,0 +1,168 @@
+//! Puts the stream of records into segment files, in an order that any crash leaves readable.
+//!
+//! A crash can leave valid records beyond a hole. Recovery ends the log at the hole, and they must
+//! not come back when new records fill it. So nothing is written where old bytes could follow:
+//!
+//! - before the first write after recovery, the rest of the segment is durably zeroed;
+//! - before a write reaches the end of a segment, the next is durably replaced by an empty one.
+//!
+//! A segment is synced before the next is written to, so only the last one is ever in doubt.
+
+use forescan_aio::Mode;
+
+use crate::record::{self, Salt};
+use crate::segment::{Folder, HEADER_BYTES, Header, Segment};
+use crate::{Lsn, Result};
+
+/// A sync that has to record a longer file takes about twice as long, so small commits write into
+/// space that was zeroed ahead. The step doubles from the first size, which keeps a tiny database
+/// tiny, to the second, which bounds what opening the log has to read.
+const FIRST_STEP_BYTES: u64 = 16 << 10;
+const LAST_STEP_BYTES: u64 = 256 << 10;
+/// For a flush this long, writing every byte twice would cost more than growing the file.
+const BULK_BYTES: u64 = 32 << 10;
+/// A segment of dead records is worth replacing, at the cost of two syncs, past this length.
+const RESTART_BYTES: u64 = 64 << 10;
+
+static ZEROS: [u8; 64 << 10] = [0; _];
+
+pub(crate) struct Writer {
+    folder: Folder,
+    segment: Segment,
+    /// Where the next byte goes: always inside `segment`.
+    position: Lsn,
+    synced: Lsn,
+    step_bytes: u64,
+    /// Whether what lies past `position` is known to be durably free of records.
+    is_clean: bool,
+}
+
+impl Writer {
+    /// Starts a log, in place of any that the folder holds.
+    pub fn create(folder: Folder, salt: Salt, segment_bytes: u64, start: Lsn) -> Result<Self> {
+        for old in folder.starts()? {
+            folder.disk.remove(&folder.path(old))?;
+        }
+        let segment = Segment::create(&folder, Header::new(salt, segment_bytes, start))?;
+        Ok(Self { is_clean: true, ..Self::new(folder, segment, start) })
+    }
+
+    /// Goes on from the `end` of a recovered log. Nothing is written until there is a need.
+    pub fn resume(folder: Folder, segment_start: Lsn, end: Lsn) -> Result<Self> {
+        let segment = Segment::open(&folder, segment_start, Mode::ReadWrite)?;
+        Ok(Self::new(folder, segment, end))
+    }
+
+    fn new(folder: Folder, segment: Segment, position: Lsn) -> Self {
+        let step_bytes = FIRST_STEP_BYTES;
+        Self { folder, segment, position, synced: position, step_bytes, is_clean: false }
+    }
+
+    pub fn position(&self) -> Lsn {
+        self.position
+    }
+
+    pub fn salt(&self) -> Salt {
+        self.segment.header.salt
+    }
+
+    pub fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
+        while !bytes.is_empty() {
+            self.clean_tail()?;
+            let header = self.segment.header;
+            let room = (header.end().0 - self.position.0) as usize;
+            let next = (bytes.len() >= room).then(|| self.create_at(header.end())).transpose()?;
+            let (piece, rest) = bytes.split_at(room.min(bytes.len()));
+            self.segment.write(piece, header.offset(self.position))?;
+            self.position.0 += piece.len() as u64;
+            bytes = rest;
+            if let Some(next) = next {
+                self.segment.sync()?;
+                // Without this mark, losing the next file would look like the end of the log.
+                self.segment.header.has_successor = true;
+                self.segment.write_header()?;
+                self.segment.sync()?;
+                self.segment = next;
+            }
+        }
+        Ok(())
+    }
+
+    /// Hints that the bytes from `start` on should set out for the device.
+    pub fn start_writeback(&self, start: Lsn) {
+        let header = &self.segment.header;
+        let start = start.max(header.start);
+        self.segment.file.start_writeback(header.offset(start), self.position.0 - start.0);
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        let Segment { header, length, .. } = self.segment;
+        let is_out_of_space = header.offset(self.position) == length;
+        if is_out_of_space && self.position.0 - self.synced.0 < BULK_BYTES {
+            let end = (length + self.step_bytes).next_multiple_of(4096).min(header.full_length);
+            self.zero(length, end)?;
+            self.step_bytes = (self.step_bytes * 2).min(LAST_STEP_BYTES);
+        }
+        self.segment.sync()?;
+        self.synced = self.position;
+        Ok(())
+    }
+
+    /// Returns the segments that hold nothing from `needed` on, which can now be removed.
+    pub fn release_before(&mut self, needed: Lsn, mut starts: Vec<Lsn>) -> Result<Vec<Lsn>> {
+        let start = self.segment.header.start;
+        // If every record is dead, go on in a new file, so that an idle database has a tiny log.
+        if needed == self.position
+            && needed > start
+            && self.segment.length > RESTART_BYTES
+            && starts.last() == Some(&start)
+        {
+            self.segment = self.create_at(needed)?;
+            self.is_clean = true;
+            return Ok(starts);
+        }
+        starts.truncate(starts.partition_point(|&start| start <= needed).saturating_sub(1));
+        if !starts.is_empty() {
+            self.clean_tail()?;
+        }
+        Ok(starts)
+    }
+
+    fn create_at(&self, start: Lsn) -> Result<Segment> {
+        let Header { salt, full_length, .. } = self.segment.header;
+        Segment::create(&self.folder, Header::new(salt, full_length, start))
+    }
+
+    /// Durably erases whatever an earlier process left past the end. Seeing zeros there proves
+    /// nothing, as they may come from a write whose sync failed.
+    fn clean_tail(&mut self) -> Result<()> {
+        if self.is_clean {
+            return Ok(());
+        }
+        let (offset, length) = (self.segment.header.offset(self.position), self.segment.length);
+        if offset == HEADER_BYTES {
+            // The process that made an empty segment may have died before its name was durable.
+            self.segment = self.create_at(self.position)?;
+        } else if offset < length {
+            // Half-done zeroing could complete a torn record that lacks only zeros. So if there
+            // is a record here, its tag goes first.
+            let mut header = [0; record::HEADER_BYTES];
+            let header = &mut header[..record::HEADER_BYTES.min((length - offset) as usize)];
+            self.segment.file.read_exact_at(header, offset)?;
+            if header.iter().any(|&byte| byte != 0) {
+                self.zero(offset, offset + 1)?;
+                self.segment.sync()?;
+            }
+            self.zero(offset, length)?;
+            self.segment.sync()?;
+        }
+        self.is_clean = true;
+        Ok(())
+    }
+
+    fn zero(&mut self, start: u64, end: u64) -> Result<()> {
+        (start..end).step_by(ZEROS.len()).try_for_each(|offset| {
+            self.segment.write(&ZEROS[..ZEROS.len().min((end - offset) as usize)], offset)
+        })
+    }
+}
