@@ -10,12 +10,13 @@
 //! | 16 | 8 | The log's salt |
 //! | 24 | 8 | The length of a full segment file |
 //! | 32 | 8 | The position of the first byte after this header |
-//! | 40 | 8 | A length that this file has durably reached |
-//! | 48 | 8 | 1 if the next segment durably exists, and otherwise 0 |
-//! | 56 | 8 | CRC-32C of the bytes above |
+//! | 40 | 8 | CRC-32C of the bytes above |
+//! | 48 | 4 | A length that this file has durably reached |
+//! | 52 | 4 | 1 if the next segment durably exists, and otherwise 0 |
+//! | 56 | 8 | CRC-32C of all the bytes above |
 //!
-//! The header is rewritten in place, which relies on a sector being written whole or not at all.
-//! Any version of it is true, so it does not matter which one a crash leaves.
+//! The last 16 bytes are a note that is rewritten in place, and serves only to detect a short or
+//! missing file. Any version of it is true, and one that a failed write has torn is ignored.
 
 use std::path::{Path, PathBuf};
 
@@ -104,20 +105,22 @@ impl Header {
 
     fn encode(&self) -> Vec<u8> {
         let Self { salt, full_length, start, durable_length, has_successor } = *self;
-        let fields =
-            [MAGIC, VERSION, salt.0, full_length, start.0, durable_length, has_successor.into()];
-        let mut bytes: Vec<u8> = fields.into_iter().flat_map(u64::to_le_bytes).collect();
-        bytes.extend(u64::from(crc32c::crc32c(&bytes)).to_le_bytes());
+        let mut bytes = Vec::new();
+        let note = durable_length | u64::from(has_successor) << 32;
+        for fields in [&[MAGIC, VERSION, salt.0, full_length, start.0][..], &[note]] {
+            bytes.extend(fields.iter().flat_map(|field| field.to_le_bytes()));
+            bytes.extend(checksum(&bytes).to_le_bytes());
+        }
         bytes
     }
 
     fn decode(bytes: &[u8; HEADER_BYTES as usize], named: Lsn) -> Result<Self, String> {
-        let [magic, version, salt, full_length, start, durable_length, has_successor, checksum] =
+        let [magic, version, salt, full_length, start, fixed_checksum, note, note_checksum] =
             std::array::from_fn(|field| u64::from_le_bytes(bytes.as_chunks().0[field]));
         if magic != MAGIC {
             return Err("it does not start like a log file".into());
         }
-        if checksum != u64::from(crc32c::crc32c(&bytes[..56])) {
+        if fixed_checksum != checksum(&bytes[..40]) {
             return Err("its header fails its checksum".into());
         }
         if version != VERSION {
@@ -126,9 +129,14 @@ impl Header {
         if start != named.0 || !(MIN_BYTES..=MAX_BYTES).contains(&full_length) {
             return Err("its header belongs to another file".into());
         }
-        let has_successor = has_successor != 0;
+        let note = if note_checksum == checksum(&bytes[..56]) { note } else { 0 };
+        let (durable_length, has_successor) = (u64::from(note as u32), note >> 32 != 0);
         Ok(Self { salt: Salt(salt), full_length, start: named, durable_length, has_successor })
     }
+}
+
+fn checksum(bytes: &[u8]) -> u64 {
+    crc32c::crc32c(bytes).into()
 }
 
 pub(crate) struct Segment {
