@@ -3,11 +3,11 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
-use forescan_aio::sim::{Fault, FaultKind, Fired, Noise, Operation, PowerLoss, SimDisk};
+use forescan_aio::sim::{Damage, Fault, FaultKind, Fired, Noise, Operation, PowerLoss, SimDisk};
 use forescan_wal::record::HEADER_BYTES;
 use forescan_wal::{Error, Lsn, Result, Wal};
 
-use crate::{Records, append, create, root};
+use crate::{Records, append, commit, create, recover, recovered_lsns, root};
 
 /// What the log may hold, and what it must.
 #[derive(Clone)]
@@ -136,7 +136,7 @@ fn every_promised_record_survives_and_no_dropped_one_returns() {
         (0..seeds).for_each(|seed| fired += strike_everywhere(&start, workload, seed));
     }
     // The log queues no reads, and damage has tests of its own.
-    use FaultKind::*;
+    use FaultKind::{Damage, FailedQueuedRead, ReadInFlightAtCrash, ReorderedRead};
     assert_eq!(fired.never(), [FailedQueuedRead, ReorderedRead, ReadInFlightAtCrash, Damage]);
 }
 
@@ -185,19 +185,61 @@ fn creation_can_be_tried_again_after_a_crash_at_any_point() {
     }
 }
 
-/// A crash left junk in a record of zeros. Erasing the junk must not complete the record.
-#[test]
-fn erasing_a_torn_record_does_not_mend_it() {
-    let (torn, wal, start) = create(1 << 20);
-    crate::commit(&wal, &[0; 2000]);
-    let junk = forescan_aio::sim::Damage::FlipBits { offset: 1000, mask: 1 };
-    torn.damage(&torn.files()[0].0, junk).unwrap();
-    for (point, seed) in (0..4).flat_map(|point| (0..50).map(move |seed| (point, seed))) {
+/// Tears the first of two records, then crashes at each point of committing one of its length.
+fn check_that_a_torn_tail_stays_dead(tear: Damage) {
+    let (torn, wal, _) = create(1 << 20);
+    let from = commit(&wal, b"earlier");
+    append(&wal, &[0; 2000]);
+    commit(&wal, b"stale");
+    torn.damage(&torn.files()[0].0, tear).unwrap();
+    let mut new = [0; 2000];
+    new[0] = 1;
+    for (point, seed) in (0..7).flat_map(|point| (0..200).map(move |seed| (point, seed))) {
         let sim = torn.fork(seed);
-        let (wal, _) = crate::recover(&sim, root(), start).unwrap();
+        let (wal, _) = recover(&sim, root(), from).unwrap();
         sim.inject(Fault::crash().only(Operation::CHANGES).after(point));
-        assert!(wal.flush(append(&wal, b"new")).is_err());
+        let is_promised = wal.flush(append(&wal, &new)).is_ok();
+        sim.heal();
         sim.power_loss(PowerLoss::Random);
-        assert_eq!(crate::recovered_lsns(&sim, start), []);
+        match &recover(&sim, root(), from).unwrap().1[..] {
+            [] => assert!(!is_promised),
+            [(_, payload)] => assert!(*payload == new),
+            _ => panic!("the stale record came back: point {point}, seed {seed}"),
+        }
     }
+}
+
+#[test]
+fn filling_a_hole_does_not_revive_the_records_past_it() {
+    check_that_a_torn_tail_stays_dead(Damage::Zero(91..111));
+}
+
+#[test]
+fn erasing_junk_does_not_mend_a_torn_record_of_zeros() {
+    check_that_a_torn_tail_stays_dead(Damage::FlipBits { offset: 1000, mask: 1 });
+}
+
+#[test]
+fn a_segment_is_removed_only_once_its_replacement_is_durable() {
+    let (sim, wal, _) = create(1 << 20);
+    let end = commit(&wal, &[1; 100_000]);
+    sim.inject(Fault::crash().only(&[Operation::SyncDir]));
+    assert!(wal.discard_before(end).is_err());
+    recover(&sim, root(), end).unwrap().0.discard_before(end).unwrap();
+    sim.power_loss(PowerLoss::OnlyLastKept);
+    assert_eq!((sim.files().len(), recovered_lsns(&sim, end)), (1, vec![]));
+}
+
+#[test]
+fn a_checkpoint_copes_with_a_segment_left_past_the_end() {
+    let (sim, wal, _) = create(100_000);
+    let end = commit(&wal, &[1; 80_000]);
+    sim.inject(Fault::crash().only(&[Operation::SyncDir]));
+    assert!(wal.flush(append(&wal, &[2; 40_000])).is_err());
+    assert_eq!(sim.files().len(), 2);
+    let (wal, _) = recover(&sim, root(), end).unwrap();
+    wal.discard_before(end).unwrap();
+    let next = commit(&wal, b"next");
+    sim.power_loss(PowerLoss::AllLost);
+    assert_eq!(recovered_lsns(&sim, end), [next]);
 }

@@ -6,7 +6,7 @@ use forescan_aio::sim::{Damage, PowerLoss, SimDisk};
 use forescan_wal::record::{self, Salt};
 use forescan_wal::{Error, Lsn, Wal};
 
-use crate::{append, commit, create, recover, recovered_lsns, root};
+use crate::{commit, create, recover, recovered_lsns, root};
 
 /// Twenty commits in three segments, after a power loss.
 fn three_segments() -> (SimDisk, Lsn, Vec<Lsn>) {
@@ -109,19 +109,4 @@ fn a_payload_cannot_pass_for_a_record() {
     assert_eq!(recovered_lsns(&sim, start), [kept, end]);
     sim.damage(path, Damage::Zero(kept.0..inside.0)).unwrap();
     assert_eq!(recovered_lsns(&sim, start), [kept]);
-}
-
-#[test]
-fn records_past_a_hole_stay_dead_when_the_hole_is_filled() {
-    let (torn, wal, start) = create(1 << 20);
-    let hole = append(&wal, &[1; 2000]);
-    commit(&wal, b"stale");
-    torn.damage(&torn.files()[0].0, Damage::Zero(512..1024)).unwrap();
-    for seed in 0..50 {
-        let sim = torn.fork(seed);
-        let (wal, records) = recover(&sim, root(), start).unwrap();
-        assert_eq!((records.len(), commit(&wal, &[2; 2000])), (0, hole));
-        sim.power_loss(PowerLoss::Random);
-        assert_eq!(recovered_lsns(&sim, start), [hole]);
-    }
 }
