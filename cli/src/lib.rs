@@ -1,1 +1,7 @@
-//! The command line of the forescan storage engine.
+//! The command line of the forescan storage engine. This library is internal to the `forescan`
+//! program.
+
+#![forbid(unsafe_code)]
+
+pub mod csv;
+pub mod output;

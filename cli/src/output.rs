@@ -1,0 +1,84 @@
+//! Prints rows as a table, as CSV or as JSON lines, in memory that does not grow with their number.
+
+mod csv;
+mod jsonl;
+mod table;
+
+use std::io::{self, BufWriter, Write};
+
+use forescan::ValueRef;
+
+use self::csv::Csv;
+use self::jsonl::JsonLines;
+use self::table::Table;
+
+/// How rows are printed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// Aligned columns, for people
+    Table,
+    /// With a header; imports back to the same rows
+    Csv,
+    /// One JSON object a row
+    Jsonl,
+    /// CSV in which no text can pass for a formula, for `--spreadsheet-safe`
+    #[value(skip)]
+    SpreadsheetSafeCsv,
+}
+
+/// Writes rows in one format. It buffers, so it must be [finished](Self::finish).
+pub struct RowWriter<W: Write> {
+    out: BufWriter<W>,
+    style: Style,
+}
+
+enum Style {
+    Table(Table),
+    Csv(Csv),
+    JsonLines(JsonLines),
+}
+
+impl<W: Write> RowWriter<W> {
+    /// Begins output with these column names.
+    pub fn new(out: W, format: Format, names: &[impl AsRef<str>]) -> io::Result<Self> {
+        let mut out = BufWriter::with_capacity(64 << 10, out);
+        let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
+        let style = match format {
+            Format::Table => Style::Table(Table::new(&names)),
+            Format::Jsonl => Style::JsonLines(JsonLines::new(&names)?),
+            Format::Csv => Style::Csv(Csv::begin(&mut out, &names, false)?),
+            Format::SpreadsheetSafeCsv => Style::Csv(Csv::begin(&mut out, &names, true)?),
+        };
+        Ok(Self { out, style })
+    }
+
+    /// Writes a row, which has one value for each name.
+    pub fn write(&mut self, row: &[ValueRef<'_>]) -> io::Result<()> {
+        match &mut self.style {
+            Style::Table(table) => table.write(&mut self.out, row),
+            Style::Csv(csv) => csv.write(&mut self.out, row),
+            Style::JsonLines(lines) => lines.write(&mut self.out, row),
+        }
+    }
+
+    /// Writes whatever was held back, and flushes.
+    pub fn finish(mut self) -> io::Result<()> {
+        match &mut self.style {
+            Style::Table(table) => table.release(&mut self.out)?,
+            Style::Csv(csv) => csv.finish(&mut self.out)?,
+            Style::JsonLines(_) => {}
+        }
+        self.out.flush()
+    }
+}
+
+/// Writes what `Display` would, but integers faster.
+#[inline]
+fn write_plain(out: &mut impl Write, value: ValueRef<'_>) -> io::Result<()> {
+    match value {
+        ValueRef::I32(integer) => out.write_all(itoa::Buffer::new().format(integer).as_bytes()),
+        ValueRef::I64(integer) => out.write_all(itoa::Buffer::new().format(integer).as_bytes()),
+        ValueRef::U64(integer) => out.write_all(itoa::Buffer::new().format(integer).as_bytes()),
+        _ => write!(out, "{value}"),
+    }
+}
