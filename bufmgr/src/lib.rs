@@ -1,1 +1,46 @@
 //! Internal to forescan: the buffer pool and the read stream.
+//!
+//! ```text
+//!  PinSet ──pin──▶ Pin ──latch──▶ ReadLatch / WriteLatch ──log──▶ wal
+//!    │                                 │
+//!  ReadStream ──reads ahead──▶ Pool: frames, page table, clock ◀──▶ aio
+//! ```
+//!
+//! A *pin* keeps a page in its frame, and a *latch* keeps its bytes still. Guards are the only way
+//! to a page's bytes, and the only way to change them is through a [`WriteLatch`], which logs what
+//! it does. This crate knows nothing of rows or keys.
+
+#![forbid(unsafe_code)]
+
+mod bulk;
+mod error;
+mod file;
+mod frame;
+mod frames;
+mod ids;
+mod latch;
+mod load;
+pub mod page;
+pub mod pause;
+mod pin_counts;
+mod pins;
+mod pool;
+pub mod redo;
+pub mod slotted;
+mod stats;
+mod stream;
+mod sync;
+mod write_back;
+
+pub use bulk::BulkWriter;
+pub use error::{At, Damage, Error, Result};
+pub use file::{PagedFile, Role};
+pub use forescan_aio::cpu_prefetch;
+pub use forescan_wal::Lsn;
+pub use ids::{FileId, PageId, PageNo, SlotNo, Tid};
+pub use latch::{ReadLatch, WriteLatch};
+pub use page::{PAGE_SIZE, Page, PageKind, PageMut};
+pub use pins::{Pin, PinSet};
+pub use pool::{Pool, Settings};
+pub use stats::IoStats;
+pub use stream::{Demand, Next, PageSequence, ReadStream, Source};

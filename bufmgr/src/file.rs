@@ -1,0 +1,111 @@
+//! A file of pages, and how many it has.
+//!
+//! The count is the engine's, not the operating system's: new pages exist in the pool before they
+//! are written, and a file that is shorter than its count has been damaged.
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use forescan_aio::File;
+use parking_lot::Mutex;
+
+use crate::{Error, FileId, PAGE_SIZE, Page, PageId, PageNo, Result, page};
+
+/// Whether a file holds rows or an index, for the statistics.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Rows, or pieces of long rows.
+    Heap,
+    /// A B-tree.
+    Index,
+}
+
+/// An open file of pages.
+pub struct PagedFile {
+    id: FileId,
+    pub(crate) role: Role,
+    pub(crate) handle: File,
+    pages: AtomicU32,
+    /// Held from choosing a new page's number until it is logged, so that the log has no gaps.
+    pub(crate) growth: Mutex<()>,
+    pub(crate) needs_sync: AtomicBool,
+    pub(crate) syncing: Mutex<()>,
+}
+
+impl PagedFile {
+    pub(crate) fn new(id: FileId, role: Role, handle: File, pages: u32) -> Self {
+        let (pages, needs_sync) = (AtomicU32::new(pages), AtomicBool::new(false));
+        Self {
+            id,
+            role,
+            handle,
+            pages,
+            growth: Mutex::new(()),
+            needs_sync,
+            syncing: Mutex::new(()),
+        }
+    }
+
+    /// The file's id.
+    #[inline]
+    pub fn id(&self) -> FileId {
+        self.id
+    }
+
+    /// The file's path.
+    pub fn path(&self) -> &Path {
+        self.handle.path()
+    }
+
+    /// The number of pages.
+    #[inline]
+    pub fn pages(&self) -> u32 {
+        self.pages.load(Acquire)
+    }
+
+    /// The number of pages, counting one whose creation is being logged right now.
+    pub fn settled_pages(&self) -> u32 {
+        let _growth = self.growth.lock();
+        self.pages()
+    }
+
+    pub(crate) fn grow_to(&self, pages: u32) {
+        self.pages.fetch_max(pages, AcqRel);
+    }
+
+    /// The number that the page after `pages` others would have.
+    pub(crate) fn page_after(&self, pages: u32) -> Result<PageNo> {
+        // The last few numbers stay free, to mean "no page" and to spare callers from overflow.
+        let fits = pages < u32::MAX - u32::from(u16::MAX);
+        fits.then_some(PageNo(pages)).ok_or_else(|| Box::new(Error::FileFull(self.path().into())))
+    }
+
+    #[inline]
+    pub(crate) fn page_id(&self, page: PageNo) -> PageId {
+        PageId::new(self.id, page)
+    }
+
+    /// The error for a damaged page of this file.
+    #[cold]
+    pub fn corrupt(&self, page: PageNo, detail: impl Into<String>) -> Box<Error> {
+        Box::new(Error::Corrupt { path: self.path().into(), page: page.0, detail: detail.into() })
+    }
+
+    /// Reads a page, bypassing the pool, and verifies it.
+    pub(crate) fn read(&self, page: PageNo, into: &mut Page) -> Result<()> {
+        match self.handle.read_exact_at(into, offset_of(page)) {
+            Ok(()) if page::is_intact(into, self.page_id(page)) => Ok(()),
+            Ok(()) => Err(self.corrupt(page, "the checksum does not match")),
+            Err(error) if error.source.kind() == ErrorKind::UnexpectedEof => {
+                Err(self.corrupt(page, "the file has been cut short"))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+pub(crate) fn offset_of(page: PageNo) -> u64 {
+    u64::from(page.0) * PAGE_SIZE as u64
+}

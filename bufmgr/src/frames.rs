@@ -1,0 +1,225 @@
+//! Finds the frame of a page, and chooses the frame to reuse.
+//!
+//! The page table is a hash table chained through the frames. Look-ups take no lock: one that races
+//! with an eviction may wander into another chain and miss, and [`Frames::map`] then looks again
+//! under the lock. A pinned frame is never chosen. Reading and writing pages is not done here.
+
+use std::collections::VecDeque;
+
+use forescan_aio::{Buffer, cpu_prefetch};
+
+use crate::frame::{Frame, FrameId, MAX_USAGE, Status};
+use crate::sync::Mutex;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::atomic::{AtomicU32, AtomicUsize};
+use crate::{PAGE_SIZE, PageId};
+
+#[cfg(test)]
+mod schedules;
+
+/// Links hold a frame's id plus one, so that zero ends a chain.
+const END: u32 = 0;
+const PARTITIONS: usize = 64;
+/// Chains are about one frame long; a walk this long has been led astray.
+const LONGEST_UNLOCKED_WALK: usize = 64;
+
+pub(crate) struct Frames {
+    frames: Box<[Frame]>,
+    buckets: Box<[AtomicU32]>,
+    partitions: Box<[Mutex<()>]>,
+    first_address: usize,
+    hand: AtomicUsize,
+    spare: Mutex<Spare>,
+}
+
+/// Frames to take before the clock is asked.
+#[derive(Default)]
+struct Spare {
+    unmapped: Vec<FrameId>,
+    abandoned: VecDeque<FrameId>,
+    passed: VecDeque<FrameId>,
+}
+
+/// Why a page is unlikely to be wanted again.
+#[derive(Clone, Copy)]
+pub(crate) enum Unwanted {
+    /// It was read ahead for a scan that stopped.
+    Abandoned,
+    /// A scan much larger than the pool has finished with it.
+    Passed,
+}
+
+pub(crate) enum Victim {
+    /// Unmapped, and the caller's alone.
+    Free(FrameId),
+    /// Pinned for the caller to write back.
+    Dirty(FrameId),
+}
+
+impl std::ops::Index<FrameId> for Frames {
+    type Output = Frame;
+
+    #[inline]
+    fn index(&self, id: FrameId) -> &Frame {
+        &self.frames[id.0 as usize]
+    }
+}
+
+impl Frames {
+    pub(crate) fn new(count: usize) -> std::io::Result<Self> {
+        let buffers = Buffer::allocate(count, PAGE_SIZE)?;
+        let unmapped = (0..count as u32).rev().map(FrameId).collect();
+        Ok(Self {
+            first_address: buffers[0].as_ptr().addr(),
+            frames: buffers.into_iter().map(Frame::new).collect(),
+            buckets: (0..(2 * count).next_power_of_two()).map(|_| AtomicU32::new(END)).collect(),
+            partitions: (0..PARTITIONS).map(|_| Mutex::new(())).collect(),
+            hand: AtomicUsize::new(0),
+            spare: Mutex::new(Spare { unmapped, ..Spare::default() }),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.frames.len()
+    }
+
+    pub(crate) fn ids(&self) -> impl DoubleEndedIterator<Item = FrameId> + use<> {
+        (0..self.len() as u32).map(FrameId)
+    }
+
+    /// Where a frame's page is in memory, for CPU prefetch.
+    #[inline]
+    pub(crate) fn address(&self, id: FrameId) -> usize {
+        self.first_address + id.0 as usize * PAGE_SIZE
+    }
+
+    #[inline]
+    fn bucket_index(&self, page: PageId) -> usize {
+        page.spread() & (self.buckets.len() - 1)
+    }
+
+    fn partition(&self, page: PageId) -> &Mutex<()> {
+        &self.partitions[self.bucket_index(page) % PARTITIONS]
+    }
+
+    /// Starts to bring in the cache lines that pinning `page` and reading it at `offset` will touch.
+    #[inline]
+    pub(crate) fn warm_up(&self, page: PageId, offset: usize) {
+        if let Some(id) = self.buckets[self.bucket_index(page)].load(Relaxed).checked_sub(1) {
+            cpu_prefetch(self.frames.as_ptr().wrapping_add(id as usize).addr());
+            cpu_prefetch(self.address(FrameId(id)));
+            cpu_prefetch(self.address(FrameId(id)) + offset);
+        }
+    }
+
+    #[inline]
+    fn walk(&self, page: PageId, steps: usize) -> Option<(FrameId, Status)> {
+        let mut link = self.buckets[self.bucket_index(page)].load(Acquire);
+        for _ in 0..steps {
+            let id = FrameId(link.checked_sub(1)?);
+            if self[id].page() == page {
+                return Some((id, self[id].pin_as(page)?));
+            }
+            link = self[id].next.load(Acquire);
+        }
+        None
+    }
+
+    /// Pins the frame of `page`. May miss one that is there.
+    #[inline]
+    pub(crate) fn find(&self, page: PageId) -> Option<(FrameId, Status)> {
+        self.walk(page, LONGEST_UNLOCKED_WALK)
+    }
+
+    /// Pins the frame of `page`: `free` becomes it, unless another thread was quicker.
+    pub(crate) fn map(&self, page: PageId, free: FrameId) -> FrameId {
+        let _partition = self.partition(page).lock();
+        if let Some((found, _)) = self.walk(page, usize::MAX) {
+            self.release(free);
+            return found;
+        }
+        let bucket = &self.buckets[self.bucket_index(page)];
+        self[free].next.store(bucket.load(Relaxed), Release);
+        self[free].map(page);
+        bucket.store(free.0 + 1, Release);
+        free
+    }
+
+    /// Takes a frame out of the page table, unless it is pinned or dirty.
+    pub(crate) fn try_unmap(&self, id: FrameId) -> bool {
+        let page = self[id].page();
+        let _partition = self.partition(page).lock();
+        if page == PageId::NONE || self[id].page() != page || !self[id].try_unmap() {
+            return false;
+        }
+        let mut link = &self.buckets[self.bucket_index(page)];
+        while link.load(Relaxed) != id.0 + 1 {
+            link = &self[FrameId(link.load(Relaxed) - 1)].next;
+        }
+        link.store(self[id].next.load(Relaxed), Release);
+        true
+    }
+
+    /// Gives back an unmapped frame.
+    pub(crate) fn release(&self, id: FrameId) {
+        self.spare.lock().unmapped.push(id);
+    }
+
+    /// Offers a frame for early eviction. Any use of its page cancels the offer.
+    pub(crate) fn demote(&self, id: FrameId, why: Unwanted) {
+        self[id].set_usage(0);
+        let mut spare = self.spare.lock();
+        let list = match why {
+            Unwanted::Abandoned => &mut spare.abandoned,
+            Unwanted::Passed => &mut spare.passed,
+        };
+        if list.len() == self.len() {
+            list.pop_front();
+        }
+        list.push_back(id);
+    }
+
+    /// Chooses a frame to reuse. `None` means that all are pinned, or dirty if those are unwelcome.
+    pub(crate) fn choose_victim(&self, accept_dirty: bool) -> Option<Victim> {
+        loop {
+            let mut spare = self.spare.lock();
+            if let Some(id) = spare.unmapped.pop() {
+                return Some(Victim::Free(id));
+            }
+            // A large scan keeps a quarter of the pool, in case it comes back to recent pages.
+            let recycle_passed = spare.passed.len() > self.len() / 4;
+            let offered = spare.abandoned.pop_front();
+            let offered = offered.or_else(|| spare.passed.pop_front_if(|_| recycle_passed));
+            drop(spare);
+            match offered {
+                Some(id) if self[id].usage() == 0 && self.try_unmap(id) => {
+                    return Some(Victim::Free(id));
+                }
+                Some(_) => {}
+                None => return self.sweep(accept_dirty),
+            }
+        }
+    }
+
+    /// The clock: each pass takes one from every page's usage, and stops at the first with none.
+    fn sweep(&self, accept_dirty: bool) -> Option<Victim> {
+        for _ in 0..self.len() * (usize::from(MAX_USAGE) + 1) {
+            let id = FrameId((self.hand.fetch_add(1, Relaxed) % self.len()) as u32);
+            let (frame, state) = (&self[id], self[id].state());
+            if state.pins() > 0 || state.status() == Status::Unmapped {
+                continue;
+            }
+            if let Some(less) = frame.usage().checked_sub(1) {
+                frame.set_usage(less);
+            } else if !state.is_dirty() {
+                if self.try_unmap(id) {
+                    return Some(Victim::Free(id));
+                }
+            } else if accept_dirty && frame.pin_as(frame.page()).is_some() {
+                return Some(Victim::Dirty(id));
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,169 @@
+//! Latches, and the one way to change a page: latch it, edit it, and log the edits.
+//!
+//! Logging cannot fail and does no I/O, so a change is never left half made. Callers do everything
+//! that can fail before their first edit.
+
+use std::ops::{Deref, Range};
+
+use forescan_aio::Buffer;
+use forescan_wal::Wal;
+use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
+use smallvec::{SmallVec, smallvec};
+
+use crate::page::{self, as_page, as_page_mut};
+use crate::redo::{self, Edits};
+use crate::{Page, PageMut, Pin};
+
+/// Keeps a page's bytes still.
+pub struct ReadLatch<'a>(pub(crate) RwLockReadGuard<'a, Buffer>);
+
+impl Deref for ReadLatch<'_> {
+    type Target = Page;
+
+    #[inline]
+    fn deref(&self) -> &Page {
+        as_page(&self.0)
+    }
+}
+
+/// Sole access to a page. It remembers its edits, which must be logged before it is dropped.
+pub struct WriteLatch<'a> {
+    pin: &'a Pin<'a>,
+    bytes: RwLockWriteGuard<'a, Buffer>,
+    change: Change,
+}
+
+#[derive(Default)]
+struct Change {
+    edits: Edits,
+    /// The page before the edits, to check that redo would reproduce them.
+    #[cfg(debug_assertions)]
+    before: Option<Box<Page>>,
+}
+
+struct Edited<'l> {
+    pin: &'l Pin<'l>,
+    page: &'l mut Page,
+    change: &'l mut Change,
+}
+
+impl<'a> WriteLatch<'a> {
+    #[inline]
+    pub(crate) fn new(pin: &'a Pin<'a>, bytes: RwLockWriteGuard<'a, Buffer>) -> Self {
+        Self { pin, bytes, change: Change::default() }
+    }
+
+    /// The pin under the latch.
+    #[inline]
+    pub fn pin(&self) -> &'a Pin<'a> {
+        self.pin
+    }
+
+    #[inline]
+    fn edit(&mut self) -> (&mut Page, &mut Edits) {
+        #[cfg(debug_assertions)]
+        self.change.before.get_or_insert_with(|| Box::new(*as_page(&self.bytes)));
+        (as_page_mut(&mut self.bytes), &mut self.change.edits)
+    }
+
+    /// Replaces the whole page.
+    pub fn replace(&mut self, content: &Page) {
+        let (page, edits) = self.edit();
+        *page = *content;
+        edits.replace_all();
+    }
+
+    /// Logs this page's edits as a record of their own.
+    #[inline]
+    pub fn log(&mut self) {
+        self.log_with([]);
+    }
+
+    /// Logs the edits of this page and of others as one record: a crash keeps all of them or none.
+    pub fn log_with<'l, 'o: 'l>(
+        &mut self,
+        others: impl IntoIterator<Item = &'l mut WriteLatch<'o>>,
+    ) {
+        let pin = self.pin;
+        let mut edited: SmallVec<[Edited<'_>; 4]> = smallvec![self.edited()];
+        edited.extend(others.into_iter().map(|latch| latch.edited()));
+        edited.retain(|page| !page.change.edits.is_empty());
+        if !edited.is_empty() {
+            log(pin.pool().log().expect("only a database with a log is changed"), &mut edited);
+        }
+    }
+
+    fn edited(&mut self) -> Edited<'_> {
+        Edited { pin: self.pin, page: as_page_mut(&mut self.bytes), change: &mut self.change }
+    }
+}
+
+fn log(log: &Wal, edited: &mut [Edited<'_>]) {
+    // Dirty before logged: a checkpoint that starts after the record must find the page.
+    edited.iter().for_each(|edited| edited.pin.frame.set_dirty(true));
+    let lsn = log.append(|record, redo_point| {
+        record.push(redo::PAGE_RECORD);
+        for Edited { pin, page, change } in &*edited {
+            // The first change since a checkpoint logs the whole page, as a crash may tear it.
+            let whole = page::lsn(page) <= redo_point;
+            let _start = record.len();
+            change.edits.encode(pin.id(), page, whole, record);
+            #[cfg(debug_assertions)]
+            redo::assert_reproduces(&record[_start..], change.before.as_deref(), page);
+        }
+    });
+    for Edited { page, change, .. } in edited {
+        page::set_lsn(page, lsn);
+        **change = Change::default();
+    }
+}
+
+impl Deref for WriteLatch<'_> {
+    type Target = Page;
+
+    #[inline]
+    fn deref(&self) -> &Page {
+        as_page(&self.bytes)
+    }
+}
+
+impl PageMut for WriteLatch<'_> {
+    #[inline]
+    fn page(&self) -> &Page {
+        self
+    }
+
+    #[inline]
+    fn put(&mut self, at: usize, bytes: &[u8]) {
+        let (page, edits) = self.edit();
+        page.put(at, bytes);
+        edits.put(at, bytes);
+    }
+
+    fn shift(&mut self, from: Range<usize>, to: usize) {
+        let (page, edits) = self.edit();
+        page.shift(from.clone(), to);
+        edits.shift(from, to);
+    }
+
+    fn zero(&mut self, range: Range<usize>) {
+        let (page, edits) = self.edit();
+        page.zero(range.clone());
+        edits.zero(range);
+    }
+}
+
+impl Drop for WriteLatch<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.change.edits.is_empty() {
+            // Only a panic gets here. The half-made change must never reach the disk.
+            page::set_lsn(as_page_mut(&mut self.bytes), crate::Lsn(u64::MAX));
+            self.pin
+                .pool()
+                .log()
+                .inspect(|log| log.stop("a change to a page was cut short".into()));
+            debug_assert!(std::thread::panicking(), "edits must be logged");
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Pins, and the set that owns them.
+//!
+//! Each scan or writer has a [`PinSet`]. It holds one shared pin a page however often it is asked,
+//! keeps the owner's statistics, and releases everything when it is dropped.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+
+use crate::frame::{Frame, FrameId, Status};
+use crate::pin_counts::PinCounts;
+use crate::stream::Traffic;
+use crate::{Demand, Error, IoStats, Page, PageId, PageNo, PagedFile, Pool, ReadLatch, Result};
+use crate::{WriteLatch, cpu_prefetch};
+
+/// The pins of one scan or writer.
+pub struct PinSet {
+    pool: Arc<Pool>,
+    counts: RefCell<PinCounts<FrameId>>,
+    most_pinned: Cell<usize>,
+    pub(crate) traffic: RefCell<Traffic>,
+}
+
+impl PinSet {
+    /// An empty set. It allocates nothing.
+    #[inline]
+    pub fn new(pool: &Arc<Pool>) -> Self {
+        let traffic = RefCell::new(Traffic::new(pool.settings()));
+        Self { pool: pool.clone(), counts: RefCell::default(), most_pinned: Cell::new(0), traffic }
+    }
+
+    /// The pool that the pins are in.
+    #[inline]
+    pub fn pool(&self) -> &Arc<Pool> {
+        &self.pool
+    }
+
+    /// Says how much of what its sources name the owner is going to use.
+    pub fn set_demand(&self, demand: Demand) {
+        self.traffic.borrow_mut().pace.set_demand(demand);
+    }
+
+    /// The owner's counters so far.
+    pub fn stats(&self) -> IoStats {
+        let traffic = self.traffic.borrow();
+        let max_pinned = traffic.stats.max_pinned.max(self.most_pinned.get() as u64);
+        IoStats { max_pinned, pages_unused: traffic.pace.unused(), ..traffic.stats }
+    }
+
+    /// Pins a page if it is in the pool and ready. Never blocks.
+    #[inline]
+    pub fn try_pin<'a>(&'a self, file: &'a PagedFile, page: PageNo) -> Option<Pin<'a>> {
+        let id = file.page_id(page);
+        let repeated = self.counts.borrow_mut().repeat(id);
+        if let Some(frame) = repeated {
+            return Some(self.guard(file, id, frame));
+        }
+        let (frame, status) = self.pool.frames.find(id)?;
+        if status != Status::Ready {
+            self.pool.frames[frame].unpin();
+            return None;
+        }
+        Some(self.adopt(file, id, frame))
+    }
+
+    /// Pins a page, reading it if need be.
+    #[inline]
+    pub fn pin<'a>(&'a self, file: &'a PagedFile, page: PageNo) -> Result<Pin<'a>> {
+        self.try_pin(file, page).map_or_else(|| self.wait_for(file, page, || false), Ok)
+    }
+
+    /// Starts to bring into the CPU's cache what pinning a page and reading it at `offset` needs.
+    #[inline]
+    pub fn warm_up(&self, file: &PagedFile, page: PageNo, offset: usize) {
+        self.pool.frames.warm_up(file.page_id(page), offset);
+    }
+
+    /// Adds a page with the given content to the end of a file, and logs it. `content` is told the
+    /// page's number.
+    pub fn extend<'a>(
+        &'a self,
+        file: &'a PagedFile,
+        content: impl FnOnce(PageNo) -> Page,
+    ) -> Result<Pin<'a>> {
+        let _growth = file.growth.lock();
+        let page = file.page_after(file.pages())?;
+        let pin = self.pin_to_overwrite(file, page)?;
+        let mut latch = pin.write();
+        latch.replace(&content(page));
+        latch.log();
+        drop(latch);
+        file.grow_to(page.0 + 1);
+        Ok(pin)
+    }
+
+    /// Takes over a shared pin on a ready frame.
+    #[inline]
+    pub(crate) fn adopt<'a>(&'a self, file: &'a PagedFile, id: PageId, frame: FrameId) -> Pin<'a> {
+        let mut counts = self.counts.borrow_mut();
+        counts.insert(id, frame);
+        self.most_pinned.set(self.most_pinned.get().max(counts.len()));
+        let pin = self.guard(file, id, frame);
+        pin.frame.set_usage(pin.frame.usage() + 1);
+        pin
+    }
+
+    #[inline]
+    fn guard<'a>(&'a self, file: &'a PagedFile, id: PageId, frame_id: FrameId) -> Pin<'a> {
+        Pin { set: self, file, frame: &self.pool.frames[frame_id], frame_id, page: id.page() }
+    }
+}
+
+impl Drop for PinSet {
+    fn drop(&mut self) {
+        // Only guards that were forgotten are still counted.
+        self.counts.get_mut().drain(|_, frame| self.pool.frames[frame].unpin());
+    }
+}
+
+/// Keeps a page in its frame.
+pub struct Pin<'a> {
+    set: &'a PinSet,
+    file: &'a PagedFile,
+    pub(crate) frame: &'a Frame,
+    frame_id: FrameId,
+    page: PageNo,
+}
+
+impl Pin<'_> {
+    /// The page's number.
+    #[inline]
+    pub fn page(&self) -> PageNo {
+        self.page
+    }
+
+    #[inline]
+    pub(crate) fn id(&self) -> PageId {
+        self.file.page_id(self.page)
+    }
+
+    pub(crate) fn pool(&self) -> &Pool {
+        &self.set.pool
+    }
+
+    /// Latches the page for reading.
+    #[inline]
+    pub fn read(&self) -> ReadLatch<'_> {
+        ReadLatch(self.frame.bytes.read())
+    }
+
+    /// Latches the page for reading, unless that means waiting.
+    #[inline]
+    pub fn try_read(&self) -> Option<ReadLatch<'_>> {
+        self.frame.bytes.try_read().map(ReadLatch)
+    }
+
+    /// Latches the page for writing.
+    #[inline]
+    pub fn write(&self) -> WriteLatch<'_> {
+        WriteLatch::new(self, self.frame.bytes.write())
+    }
+
+    /// Latches the page for tidying that can be done without: not if that means waiting, or if the
+    /// log is absent or has a backlog, which a reader should not have to write out.
+    pub fn try_write(&self) -> Option<WriteLatch<'_>> {
+        const LONG_BACKLOG: u64 = 4 << 20;
+        self.pool().log().filter(|log| log.backlog() < LONG_BACKLOG)?;
+        Some(WriteLatch::new(self, self.frame.bytes.try_write()?))
+    }
+
+    /// Whether the page will have to be written anyway.
+    pub fn is_dirty(&self) -> bool {
+        self.frame.state().is_dirty()
+    }
+
+    /// Starts to bring the page's byte at `offset` into the CPU's cache.
+    #[inline]
+    pub fn warm_up(&self, offset: usize) {
+        cpu_prefetch(self.set.pool.frames.address(self.frame_id) + offset);
+    }
+
+    /// The error for damage to this page.
+    #[cold]
+    pub fn corrupt(&self, detail: impl Into<String>) -> Box<Error> {
+        self.file.corrupt(self.page, detail)
+    }
+}
+
+impl Drop for Pin<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.set.counts.borrow_mut().release(self.id()).is_some() {
+            self.frame.unpin();
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! The pool: a fixed number of frames, shared by all threads and all files of a database.
+
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use forescan_aio::{Buffer, Content, Disk, Mode};
+use forescan_wal::Wal;
+use hashbrown::HashMap;
+use parking_lot::{Mutex, RwLock};
+
+use crate::frame::{FrameId, Status};
+use crate::frames::{Frames, Victim};
+use crate::stream::Budget;
+use crate::write_back::PAGES_PER_WRITE;
+use crate::{Error, FileId, PAGE_SIZE, PageId, PagedFile, Result, Role};
+
+/// How long a thread waits for a frame before it gives up: the pin holders may be waiting too.
+const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY_AFTER: Duration = Duration::from_micros(200);
+
+/// How large the pool is, and how it reads ahead.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// The number of frames.
+    pub frames: usize,
+    /// Whether anything is read ahead.
+    pub prefetch: bool,
+    /// The most reads that one scan has in flight.
+    pub io_depth: usize,
+    /// The most pages in one scan's window, if a quarter of the pool is not less.
+    pub window_pages: usize,
+    /// The most batches in one scan's ring.
+    pub ring_batches: usize,
+    /// Whether a stream lets its source yield.
+    pub yields: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            frames: (256 << 20) / PAGE_SIZE,
+            prefetch: true,
+            io_depth: 128,
+            window_pages: 2048,
+            ring_batches: 256,
+            yields: true,
+        }
+    }
+}
+
+/// The buffer pool.
+pub struct Pool {
+    pub(crate) frames: Arc<Frames>,
+    pub(crate) budget: Arc<Budget>,
+    /// Where pages are copied to be sealed and written. Its lock puts all page writes in order.
+    pub(crate) outbox: Mutex<Buffer>,
+    files: RwLock<HashMap<FileId, Weak<PagedFile>>>,
+    log: OnceLock<Arc<Wal>>,
+    disk: Disk,
+    folder: PathBuf,
+    settings: Settings,
+}
+
+impl Pool {
+    /// A pool for the files in `folder`. Its memory is not touched until it is used.
+    pub fn new(disk: Disk, folder: &Path, settings: Settings) -> Result<Arc<Self>> {
+        let frames = Frames::new(settings.frames).map_err(|error| no_memory(folder, error))?;
+        let frames = Arc::new(frames);
+        Ok(Arc::new(Self {
+            budget: Arc::new(Budget::new(frames.clone())),
+            frames,
+            outbox: Mutex::new(page_buffer(folder, PAGES_PER_WRITE)?),
+            files: RwLock::default(),
+            log: OnceLock::new(),
+            disk,
+            folder: folder.into(),
+            settings,
+        }))
+    }
+
+    /// Allows pages to be changed from now on. Until then only redo changes them.
+    pub fn attach_log(&self, log: Arc<Wal>) {
+        assert!(self.log.set(log).is_ok(), "a pool has one log");
+    }
+
+    /// The log, unless the database is read-only or recovering.
+    #[inline]
+    pub fn log(&self) -> Option<&Wal> {
+        self.log.get().map(|log| &**log)
+    }
+
+    /// The disk that the files are on.
+    pub fn disk(&self) -> &Disk {
+        &self.disk
+    }
+
+    /// The folder that the files are in.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// What the pool was made with.
+    #[inline]
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The most pages that one scan may hold ahead of itself.
+    pub fn window_pages(&self) -> usize {
+        self.settings.window_pages.min(self.frames.len() / 4)
+    }
+
+    /// Opens or creates a file that has `pages` pages. When the last handle is dropped, its dirty
+    /// pages are forgotten.
+    pub fn open_file(
+        &self,
+        id: FileId,
+        role: Role,
+        mode: Mode,
+        pages: u32,
+    ) -> Result<Arc<PagedFile>> {
+        let path = self.folder.join(id.file_name());
+        let handle = match self.disk.open_file(&path, mode, Content::Pages) {
+            Err(error) if error.source.kind() == ErrorKind::NotFound => {
+                let detail = "the file is missing".into();
+                return Err(Box::new(Error::Corrupt { path, page: 0, detail }));
+            }
+            other => other?,
+        };
+        let file = Arc::new(PagedFile::new(id, role, handle, pages));
+        let mut files = self.files.write();
+        files.retain(|_, file| file.strong_count() > 0);
+        files.insert(id, Arc::downgrade(&file));
+        Ok(file)
+    }
+
+    pub(crate) fn file(&self, id: FileId) -> Option<Arc<PagedFile>> {
+        self.files.read().get(&id)?.upgrade()
+    }
+
+    pub(crate) fn open_files(&self) -> Vec<Arc<PagedFile>> {
+        self.files.read().values().filter_map(Weak::upgrade).collect()
+    }
+
+    /// The number of pins on all frames, those of reads in flight included.
+    pub fn pins(&self) -> usize {
+        self.frames.ids().map(|id| self.frames[id].state().pins() as usize).sum()
+    }
+
+    /// Pins the frame of `page`, giving it an empty one if need be, unless that means waiting.
+    pub(crate) fn try_frame_for(&self, page: PageId) -> Result<Option<FrameId>> {
+        if let Some((id, _)) = self.frames.find(page) {
+            return Ok(Some(id));
+        }
+        let mut failure = None;
+        for _ in 0..self.frames.len() {
+            // When pages cannot be written, clean frames still serve readers.
+            match self.frames.choose_victim(failure.is_none()) {
+                Some(Victim::Free(free)) => return Ok(Some(self.frames.map(page, free))),
+                Some(Victim::Dirty(id)) => {
+                    failure = self.write_back(&[id]).err();
+                    self.frames[id].unpin();
+                    if self.frames.try_unmap(id) {
+                        return Ok(Some(self.frames.map(page, id)));
+                    }
+                }
+                None => break,
+            }
+        }
+        failure.map_or(Ok(None), Err)
+    }
+
+    /// Pins the frame of `page`, giving it an empty one if need be.
+    pub(crate) fn frame_for(&self, page: PageId) -> Result<FrameId> {
+        for _ in 0..PATIENCE.div_duration_f32(RETRY_AFTER) as u32 {
+            if let Some(id) = self.try_frame_for(page)? {
+                return Ok(id);
+            }
+            // Look-ahead is a luxury; so are reads that nobody is waiting for.
+            self.budget.empty_all();
+            self.disk.drain_all();
+            std::thread::sleep(RETRY_AFTER);
+        }
+        Err(Box::new(Error::PoolExhausted))
+    }
+
+    /// Drops pages of a file from the pool, writing them first if need be. Pinned pages stay.
+    pub fn evict(&self, file: &PagedFile, pages: Range<u32>) -> Result<()> {
+        let chosen = |page: PageId| page.file() == file.id() && pages.contains(&page.page().0);
+        self.disk.drain_all();
+        self.write_dirty(chosen)?;
+        // Downwards, so that the frames are handed out again in the order of their addresses.
+        for id in self.frames.ids().rev() {
+            if chosen(self.frames[id].page()) && self.frames.try_unmap(id) {
+                self.frames.release(id);
+            }
+        }
+        Ok(())
+    }
+
+    /// Asks the operating system to forget a file, which it does only for synced pages.
+    pub fn drop_os_cache(&self, file: &PagedFile) -> Result<()> {
+        self.sync_file(file)?;
+        Ok(file.handle.drop_os_cache()?)
+    }
+
+    /// The number of a file's pages that are in the pool.
+    pub fn resident_pages(&self, file: &PagedFile) -> usize {
+        let frames = self.frames.ids().map(|id| &self.frames[id]);
+        frames
+            .filter(|f| f.page().file() == file.id() && f.state().status() == Status::Ready)
+            .count()
+    }
+}
+
+/// Memory for `pages` pages, aligned for direct I/O.
+pub(crate) fn page_buffer(folder: &Path, pages: usize) -> Result<Buffer> {
+    let buffers = Buffer::allocate(1, pages * PAGE_SIZE);
+    Ok(buffers.map_err(|error| no_memory(folder, error))?.remove(0))
+}
+
+fn no_memory(folder: &Path, source: std::io::Error) -> Box<Error> {
+    forescan_aio::Error { operation: "allocate the cache for", path: folder.into(), source }.into()
+}

@@ -1,0 +1,172 @@
+//! The log record of a change to pages, and the one function that replays it.
+//!
+//! ```text
+//! record:  1, then for each page:  file u32, page u32, length u16, edits
+//! edit:    0                              zero the whole page
+//!          1, at u16, length u16, bytes   put
+//!          2, at u16, length u16, to u16  shift
+//!          3, at u16, length u16          zero
+//! ```
+//!
+//! A page's first record after a checkpoint holds all of it, so redo trusts nothing on the disk and
+//! compares no log positions: it applies every record, in order.
+
+use std::ops::Range;
+
+use bytes::{Buf, BufMut};
+use smallvec::SmallVec;
+
+use crate::page::{self, as_page_mut};
+use crate::{Error, FileId, Lsn, PAGE_SIZE, Page, PageId, PageMut, PageNo, PinSet, Result};
+
+/// The first byte of a record of page changes. Other values are for the engine's own records.
+pub const PAGE_RECORD: u8 = 1;
+
+const RESET: u8 = 0;
+const PUT: u8 = 1;
+const SHIFT: u8 = 2;
+const ZERO: u8 = 3;
+
+/// The edits to one page since it was last logged, already encoded.
+#[derive(Default)]
+pub(crate) struct Edits {
+    encoded: SmallVec<[u8; 320]>,
+    whole: bool,
+}
+
+fn edit_header(code: u8, at: usize, length: usize) -> [u8; 5] {
+    let ([a, b], [c, d]) = ((at as u16).to_le_bytes(), (length as u16).to_le_bytes());
+    [code, a, b, c, d]
+}
+
+impl Edits {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.encoded.is_empty() && !self.whole
+    }
+
+    #[inline]
+    fn push(&mut self, code: u8, at: usize, length: usize, operand: &[u8]) {
+        if length > 0 {
+            self.encoded.extend_from_slice(&edit_header(code, at, length));
+            self.encoded.extend_from_slice(operand);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn put(&mut self, at: usize, bytes: &[u8]) {
+        self.push(PUT, at, bytes.len(), bytes);
+    }
+
+    pub(crate) fn shift(&mut self, from: Range<usize>, to: usize) {
+        self.push(SHIFT, from.start, from.len(), &(to as u16).to_le_bytes());
+    }
+
+    pub(crate) fn zero(&mut self, range: Range<usize>) {
+        self.push(ZERO, range.start, range.len(), &[]);
+    }
+
+    pub(crate) fn replace_all(&mut self) {
+        self.whole = true;
+    }
+
+    /// Appends this page's part of a record. `page` is the page after the edits.
+    pub(crate) fn encode(&self, id: PageId, page: &Page, whole: bool, record: &mut Vec<u8>) {
+        record.put_u32_le(id.file().0);
+        record.put_u32_le(id.page().0);
+        record.put_u16_le(0);
+        let start = record.len();
+        if whole || self.whole || self.encoded.len() > PAGE_SIZE {
+            let hole = longest_zero_run(page);
+            record.push(RESET);
+            for part in [0..hole.start, hole.end..PAGE_SIZE] {
+                record.put_slice(&edit_header(PUT, part.start, part.len()));
+                record.put_slice(&page[part]);
+            }
+        } else {
+            record.put_slice(&self.encoded);
+        }
+        let length = (record.len() - start) as u16;
+        record[start - 2..start].copy_from_slice(&length.to_le_bytes());
+    }
+}
+
+/// Usually a page's free space, which its image leaves out.
+fn longest_zero_run(page: &Page) -> Range<usize> {
+    const STEP: usize = 32;
+    let (mut longest, mut start) = (0..0, 0);
+    for (index, block) in page.as_chunks::<STEP>().0.iter().enumerate() {
+        let end = (index + 1) * STEP;
+        if *block != [0; STEP] {
+            start = end;
+        } else if end - start > longest.len() {
+            longest = start..end;
+        }
+    }
+    longest
+}
+
+fn next_page<'r>(record: &mut &'r [u8]) -> Option<(FileId, PageNo, &'r [u8])> {
+    let file = FileId(record.try_get_u32_le().ok()?);
+    let page = PageNo(record.try_get_u32_le().ok()?);
+    let length = record.try_get_u16_le().ok()?;
+    Some((file, page, record.split_off(..usize::from(length))?))
+}
+
+fn apply(mut edits: &[u8], page: &mut Page) -> Option<()> {
+    let number = |edits: &mut &[u8]| edits.try_get_u16_le().ok().map(usize::from);
+    while let Ok(code) = edits.try_get_u8() {
+        if code == RESET {
+            page.fill(0);
+            continue;
+        }
+        let (at, length) = (number(&mut edits)?, number(&mut edits)?);
+        let fits = |at: &usize| at + length <= PAGE_SIZE;
+        let range = Some(at).filter(fits).map(|at| at..at + length)?;
+        match code {
+            PUT => page.put(at, edits.split_off(..length)?),
+            SHIFT => page.shift(range, number(&mut edits).filter(fits)?),
+            ZERO => page.zero(range),
+            _ => return None,
+        }
+    }
+    Some(())
+}
+
+/// Replays a record of page changes, given without its first byte. Pages of files that are not
+/// open are skipped: those files have been dropped.
+pub fn replay(pins: &PinSet, lsn: Lsn, mut record: &[u8]) -> Result<()> {
+    while !record.is_empty() {
+        let Some((file, number, edits)) = next_page(&mut record) else {
+            let (path, detail) = (pins.pool().folder().into(), "a record is cut short".into());
+            return Err(Box::new(Error::Log(forescan_wal::Error::Corrupt {
+                path,
+                offset: lsn.0,
+                detail,
+            })));
+        };
+        let Some(file) = pins.pool().file(file) else { continue };
+        let pin = match edits.first() {
+            Some(&RESET) if number <= file.page_after(file.pages())? => {
+                file.grow_to(number.0 + 1);
+                pins.pin_to_overwrite(&file, number)?
+            }
+            _ => pins.pin(&file, number)?,
+        };
+        let mut bytes = pin.frame.bytes.write();
+        let page = as_page_mut(&mut bytes);
+        apply(edits, page)
+            .ok_or_else(|| pin.corrupt("a log record that changes it is malformed"))?;
+        page::set_lsn(page, lsn);
+        pin.frame.set_dirty(true);
+    }
+    Ok(())
+}
+
+/// Checks, as a page is logged, that redo would turn `before` into `after`.
+#[cfg(debug_assertions)]
+pub(crate) fn assert_reproduces(mut encoded: &[u8], before: Option<&Page>, after: &Page) {
+    let mut page = *before.expect("an edited page was copied first");
+    let applied = next_page(&mut encoded).and_then(|(.., edits)| apply(edits, &mut page));
+    assert!(applied.is_some() && page == *after, "redo does not reproduce the page");
+}

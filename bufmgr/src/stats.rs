@@ -1,0 +1,36 @@
+//! What one owner of pins has cost, in reads and waits.
+
+use std::time::Duration;
+
+/// The counters of a [`PinSet`](crate::PinSet) and of its read streams.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct IoStats {
+    /// Pages read from heap files.
+    pub heap_pages_read: u64,
+    /// Pages read from index files.
+    pub index_pages_read: u64,
+    /// Read requests issued.
+    pub reads: u64,
+    /// Pages that sources named.
+    pub page_requests: u64,
+    /// Of those, the ones already in the window.
+    pub repeats: u64,
+    /// Of those, the ones already in the pool, or on their way.
+    pub hits: u64,
+    /// Times that the owner blocked on a read.
+    pub waits: u64,
+    /// For how long.
+    pub wait_time: Duration,
+    /// The most reads in flight at once.
+    pub max_in_flight: u64,
+    /// The most pages pinned at once.
+    pub max_pinned: u64,
+    /// Pages read ahead and not used.
+    pub pages_unused: u64,
+    /// Times that a source paused.
+    pub pauses: u64,
+    /// Times that a source was allowed to yield.
+    pub yields: u64,
+    /// Times that a window was thrown away.
+    pub resets: u64,
+}

@@ -1,0 +1,103 @@
+//! Writes dirty pages to their files, for eviction and for checkpoints.
+//!
+//! A page is written only after its log is durable (invariant 18). It is copied out under its
+//! latch, so writers of the page never wait for the disk. A failed write or sync stops the log:
+//! what the file holds is then unknown, and only recovery can set it right.
+
+use std::sync::atomic::Ordering::{AcqRel, Release};
+
+use crate::file::offset_of;
+use crate::frame::FrameId;
+use crate::{Lsn, PAGE_SIZE, PageId, PagedFile, Pool, Result, page};
+
+pub(crate) const PAGES_PER_WRITE: usize = 16;
+
+impl Pool {
+    /// Writes a run of pinned frames that hold consecutive pages, as far as the first one that is
+    /// latched for writing. Returns how many it dealt with. It never waits for a latch, since its
+    /// caller may hold some.
+    pub(crate) fn write_back(&self, run: &[FrameId]) -> Result<usize> {
+        let mut outbox = self.outbox.lock();
+        let first = self.frames[run[0]].page();
+        let (mut copied, mut newest) = (0, Lsn::default());
+        for (&id, copy) in run.iter().zip(outbox.as_chunks_mut::<PAGE_SIZE>().0) {
+            let frame = &self.frames[id];
+            let Some(bytes) = frame.bytes.try_read() else { break };
+            copy.copy_from_slice(&bytes);
+            frame.set_dirty(false);
+            drop(bytes);
+            page::seal(copy, frame.page());
+            newest = newest.max(page::lsn(copy));
+            copied += 1;
+        }
+        let Some(file) = self.file(first.file()) else { return Ok(copied) };
+        let write = || -> Result<()> {
+            self.log().map_or(Ok(()), |log| log.flush(newest))?;
+            file.needs_sync.store(true, Release);
+            Ok(file.handle.write_all_at(&outbox[..copied * PAGE_SIZE], offset_of(first.page()))?)
+        };
+        self.stop_on_failure(write()).inspect_err(|_| {
+            run[..copied].iter().for_each(|&id| self.frames[id].set_dirty(true));
+        })?;
+        Ok(copied)
+    }
+
+    /// Writes every chosen page that was dirty when the call began, in file order.
+    pub(crate) fn write_dirty(&self, chosen: impl Fn(PageId) -> bool) -> Result<()> {
+        let dirty = self.frames.ids().filter(|&id| self.frames[id].state().is_dirty());
+        let mut dirty: Vec<_> = dirty.map(|id| (self.frames[id].page(), id)).collect();
+        dirty.retain(|&(page, _)| chosen(page));
+        dirty.sort_unstable_by_key(|&(page, _)| page);
+        let mut run: Vec<FrameId> = Vec::new();
+        let mut rest = &dirty[..];
+        while let Some(&(first, _)) = rest.first() {
+            for (index, &(page, id)) in rest.iter().enumerate().take(PAGES_PER_WRITE) {
+                if page.0 != first.0 + index as u64 || !self.pin_if_dirty(id, page) {
+                    break;
+                }
+                run.push(id);
+            }
+            // A page that has gone, or is clean, was written by its evictor.
+            let done = if run.is_empty() { Ok(1) } else { self.write_back(&run) };
+            if let Ok(0) = done {
+                drop(self.frames[run[0]].bytes.read());
+            }
+            run.drain(..).for_each(|id| self.frames[id].unpin());
+            rest = &rest[done?..];
+        }
+        Ok(())
+    }
+
+    fn pin_if_dirty(&self, id: FrameId, page: PageId) -> bool {
+        let frame = &self.frames[id];
+        let pinned = frame.pin_as(page).is_some();
+        if pinned && !frame.state().is_dirty() {
+            frame.unpin();
+            return false;
+        }
+        pinned
+    }
+
+    /// Makes durable every change to a page that was logged before the call.
+    pub fn flush(&self) -> Result<()> {
+        self.write_dirty(|_| true)?;
+        self.open_files().iter().try_for_each(|file| self.sync_file(file))?;
+        // An evictor's write may have failed, leaving dirty a page that looked clean.
+        Ok(self.log().map_or(Ok(()), |log| log.relieve())?)
+    }
+
+    pub(crate) fn sync_file(&self, file: &PagedFile) -> Result<()> {
+        // One sync at a time, so that nobody takes another's unfinished sync for a finished one.
+        let _syncing = file.syncing.lock();
+        let written = {
+            let _writes_have_ended = self.outbox.lock();
+            file.needs_sync.swap(false, AcqRel)
+        };
+        if written { self.stop_on_failure(file.handle.sync().map_err(Into::into)) } else { Ok(()) }
+    }
+
+    fn stop_on_failure(&self, outcome: Result<()>) -> Result<()> {
+        outcome
+            .inspect_err(|error| self.log().into_iter().for_each(|log| log.stop(error.to_string())))
+    }
+}
