@@ -1,1 +1,35 @@
 //! Internal to forescan: heap tables.
+//!
+//! A table is an unordered heap of row *versions* in slotted pages. Each version names the
+//! transaction that inserted it and the one that deleted it, and a *snapshot* decides which of them
+//! a reader sees. Nothing is changed in place, so readers never wait for writers.
+//!
+//! ```text
+//! Table ─┬─ rows:   Heap ── pages of versions, and a map of them
+//!        └─ pieces: Heap ── the same, for the tails of rows longer than a page
+//! ```
+//!
+//! This crate knows nothing of indexes, except that something outside may point at a slot.
+
+#![forbid(unsafe_code)]
+
+mod bulk;
+mod cells;
+mod check;
+mod heap;
+mod long;
+mod map;
+mod page;
+mod prune;
+mod row;
+mod snapshot;
+mod table;
+
+pub use bulk::BulkTable;
+pub use cells::{Cell, Cells};
+pub use heap::{Conflict, Heap, Writer};
+pub use map::{Map, MapView};
+pub use page::{HeapPage, SlotState, Version};
+pub use row::{Datum, Field, Kind, Layout};
+pub use snapshot::{Fate, Horizon, Snapshot, Snapshots, Stamp, View, Viewer, Xid};
+pub use table::Table;

@@ -1,0 +1,52 @@
+//! Checks one heap page, against itself and against the map.
+
+use forescan_bufmgr::{At, Damage, Pin, PinSet, Result};
+
+use crate::{Fate, Heap, HeapPage, Map, SlotState, Snapshots, map};
+
+impl Heap {
+    /// Checks a page that holds rows. Returns the number of its dead versions and stubs.
+    pub fn check_page(&self, pins: &PinSet, pin: &Pin<'_>, snapshots: &Snapshots) -> Result<u64> {
+        let (map, map_page) = (self.map(pins)?, Map::pin(pins, &self.file, pin.page())?);
+        let latch = pin.read();
+        let page = HeapPage::parse(&latch).at(pin)?;
+        let stored = map_page.read()[map::offset_of(pin.page())];
+        let bits = [map::is_visible(stored), map.view().is_all_visible(pin.page())];
+        if bits != [page.is_all_visible(); 2] {
+            return Err(pin.corrupt("the visibility map disagrees with the page"));
+        }
+        check_versions(page, snapshots).at(pin)
+    }
+}
+
+fn check_versions(page: HeapPage<'_>, snapshots: &Snapshots) -> std::result::Result<u64, Damage> {
+    page.slotted.check()?;
+    // Taken under the latch, so that it is no older than the horizon that last pruned the page.
+    let horizon = snapshots.horizon();
+    let (mut chained, mut dead) = (vec![false; page.slotted.count()], 0);
+    for (root, _) in page.slots() {
+        for version in page.chain(root) {
+            if std::mem::replace(&mut chained[version?.slot.index()], true) {
+                return Err(Damage("a row version is in two chains"));
+            }
+        }
+    }
+    for (slot, state) in page.slots() {
+        let (fate, deleted) = match state {
+            SlotState::Free | SlotState::Redirect(_) => continue,
+            SlotState::Stub => (Fate::Dead, true),
+            SlotState::Root | SlotState::Successor => {
+                let version = page.version(slot)?;
+                (horizon.fate(version), horizon.latest().sees(version.deleted().xid))
+            }
+        };
+        if page.is_all_visible() && fate != Fate::Settled {
+            return Err(Damage("the page is marked all-visible, but is not"));
+        }
+        if fate == Fate::Settled && !chained[slot.index()] {
+            return Err(Damage("a live row version is in no chain"));
+        }
+        dead += u64::from(deleted || fate == Fate::Dead);
+    }
+    Ok(dead)
+}

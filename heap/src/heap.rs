@@ -1,0 +1,277 @@
+//! One file of row versions, and how a transaction changes it.
+//!
+//! A writer latches one heap page at a time, and never waits for another transaction: the second
+//! to delete a version gets a [`Conflict`].
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, OnceLock};
+
+use forescan_bufmgr::page::FLAGS_AT;
+use forescan_bufmgr::{At, PAGE_SIZE, PageKind, PageNo, PagedFile, Pin, PinSet, Result, SlotNo};
+use forescan_bufmgr::{Tid, WriteLatch, slotted};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use crate::map::{self, Map};
+use crate::page::{self, ALL_VISIBLE, HAS_GARBAGE, HeapPage, tag};
+use crate::{Snapshots, Stamp, Xid};
+
+/// Another transaction deleted the version first. It may still be running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Conflict(pub Xid);
+
+/// One operation of a transaction, and what it has done so far.
+pub struct Writer<'a> {
+    pub(crate) pins: &'a PinSet,
+    snapshots: &'a Snapshots,
+    stamp: Stamp,
+    oldest_reader: u32,
+    done: SmallVec<[(&'a Heap, Tid, Step); 2]>,
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    Inserted,
+    Deleted,
+}
+
+impl<'a> Writer<'a> {
+    /// `oldest_reader` is the operation before which the transaction's oldest open scan began.
+    pub fn new(
+        pins: &'a PinSet,
+        snapshots: &'a Snapshots,
+        stamp: Stamp,
+        oldest_reader: u32,
+    ) -> Self {
+        Self { pins, snapshots, stamp, oldest_reader, done: SmallVec::new() }
+    }
+
+    /// Takes the operation back: kills its new versions and unmarks the old ones.
+    pub fn undo(self) -> Result<()> {
+        for &(heap, tid, step) in self.done.iter().rev() {
+            let pin = self.pins.pin(&heap.file, tid.page)?;
+            let mut latch = pin.write();
+            HeapPage::parse(&latch).and_then(|page| page.version(tid.slot)).at(&pin)?;
+            match step {
+                Step::Inserted => page::kill(&mut latch, tid.slot),
+                Step::Deleted => page::set_deleted(&mut latch, tid.slot, Stamp::default(), None),
+            }
+            mark_changed(&mut latch, self.stamp.xid, HAS_GARBAGE);
+            latch.log();
+            heap.add_garbage(1);
+        }
+        Ok(())
+    }
+
+    /// Writes out the log if it has piled up. No latch may be held.
+    pub(crate) fn relieve_log(&self) -> Result<()> {
+        Ok(self.pins.pool().log().map_or(Ok(()), |log| log.relieve())?)
+    }
+}
+
+/// A version to be stored.
+#[derive(Clone, Copy)]
+pub(crate) struct NewVersion<'r> {
+    pub(crate) bytes: &'r [u8],
+    pub(crate) is_long: bool,
+}
+
+impl NewVersion<'_> {
+    pub(crate) fn tag(self) -> u8 {
+        if self.is_long { tag::VERSION | tag::LONG } else { tag::VERSION }
+    }
+}
+
+/// A file of heap pages.
+pub struct Heap {
+    pub(crate) file: Arc<PagedFile>,
+    map: OnceLock<Map>,
+    loading_map: Mutex<()>,
+    /// The room that inserts leave in each page, for updates.
+    reserve: usize,
+    /// Whether indexes point at its slots, so that dead ones must stay as stubs.
+    pub(crate) is_indexed: bool,
+    /// The page that inserts try first.
+    target: AtomicU32,
+    garbage: AtomicU64,
+}
+
+/// The room that a fill factor keeps free in each page.
+pub(crate) fn reserve_for(fill_percent: u8) -> usize {
+    PAGE_SIZE * usize::from(100u8.saturating_sub(fill_percent)) / 100
+}
+
+/// The room that a page must have to be given a new row. An empty page takes any.
+pub(crate) fn room_needed(bytes: &[u8], reserve: usize) -> usize {
+    (page::footprint(bytes) + reserve).min(slotted::CAPACITY)
+}
+
+impl Heap {
+    pub(crate) fn new(file: Arc<PagedFile>, fill_percent: u8, is_indexed: bool) -> Self {
+        Self {
+            target: AtomicU32::new(file.pages().saturating_sub(1)),
+            file,
+            map: OnceLock::new(),
+            loading_map: Mutex::new(()),
+            reserve: reserve_for(fill_percent),
+            is_indexed,
+            garbage: AtomicU64::new(0),
+        }
+    }
+
+    /// The heap's file.
+    #[inline]
+    pub fn file(&self) -> &Arc<PagedFile> {
+        &self.file
+    }
+
+    /// The pages that hold rows, as of now.
+    pub fn pages(&self) -> impl DoubleEndedIterator<Item = PageNo> + use<> {
+        (0..self.file.pages()).map(PageNo).filter(|&page| !Map::owns(page))
+    }
+
+    /// The map, which is read on first use. No latch may be held.
+    #[inline]
+    pub fn map(&self, pins: &PinSet) -> Result<&Map> {
+        if let Some(map) = self.map.get() {
+            return Ok(map);
+        }
+        let _loading = self.loading_map.lock();
+        match self.map.get() {
+            Some(map) => Ok(map),
+            None => Map::load(pins, &self.file).map(|map| self.map.get_or_init(|| map)),
+        }
+    }
+
+    /// About how many dead versions and stubs there are. It decides only when to vacuum.
+    pub fn garbage(&self) -> u64 {
+        self.garbage.load(Relaxed)
+    }
+
+    /// Counts versions that have died.
+    pub fn add_garbage(&self, versions: u64) {
+        self.garbage.fetch_add(versions, Relaxed);
+    }
+
+    /// Counts garbage as dealt with.
+    pub fn remove_garbage(&self, versions: u64) {
+        self.garbage.update(Relaxed, Relaxed, |garbage| garbage.saturating_sub(versions));
+    }
+
+    /// Stores the first version of a chain.
+    pub(crate) fn insert<'a>(
+        &'a self,
+        writer: &mut Writer<'a>,
+        new: NewVersion<'_>,
+    ) -> Result<Tid> {
+        let (pins, needed) = (writer.pins, room_needed(new.bytes, self.reserve));
+        let map = self.map(pins)?;
+        let mut page = Some(PageNo(self.target.load(Relaxed))).filter(|&page| !Map::owns(page));
+        loop {
+            let pin = match page.or_else(|| map.find_room(needed)) {
+                Some(page) => pins.pin(&self.file, page)?,
+                None => self.extend(pins)?,
+            };
+            let mut latch = pin.write();
+            if self.make_room(writer, &mut latch, needed)? {
+                let map_page = self.map_page_to_clear(pins, &latch)?;
+                let slot = page::add_version(&mut latch, writer.stamp, new.tag(), new.bytes);
+                mark_changed(&mut latch, writer.stamp.xid, 0);
+                log_change(map, &mut latch, map_page);
+                if page.is_none() {
+                    self.target.store(pin.page().0, Relaxed);
+                }
+                let tid = Tid { page: pin.page(), slot };
+                writer.done.push((self, tid, Step::Inserted));
+                return Ok(tid);
+            }
+            map.note(pin.page(), map::entry_for(&latch));
+            page = None;
+        }
+    }
+
+    /// Marks a version deleted. If a `successor` is given and fits on the page, it is linked behind,
+    /// and the result is true.
+    pub(crate) fn delete<'a>(
+        &'a self,
+        writer: &mut Writer<'a>,
+        old: Tid,
+        successor: Option<NewVersion<'_>>,
+    ) -> Result<std::result::Result<bool, Conflict>> {
+        let map = self.map(writer.pins)?;
+        let pin = writer.pins.pin(&self.file, old.page)?;
+        let mut latch = pin.write();
+        let version = HeapPage::parse(&latch).and_then(|page| page.version(old.slot)).at(&pin)?;
+        let deleter = version.deleted().xid;
+        if deleter != Xid::NONE && !writer.snapshots.latest().is_aborted(deleter) {
+            return Ok(Err(Conflict(deleter)));
+        }
+        let fits =
+            |new: NewVersion<'_>| self.make_room(writer, &mut latch, page::footprint(new.bytes));
+        let linked = successor.map(fits).transpose()?.unwrap_or(false);
+        // Pruning trusts what the page says of its versions, so a damaged one may have lost ours.
+        HeapPage::parse(&latch).and_then(|page| page.version(old.slot)).at(&pin)?;
+        let map_page = self.map_page_to_clear(writer.pins, &latch)?;
+        let next: Option<SlotNo> = successor.filter(|_| linked).map(|new| {
+            page::add_version(&mut latch, writer.stamp, new.tag() | tag::SUCCESSOR, new.bytes)
+        });
+        page::set_deleted(&mut latch, old.slot, writer.stamp, next);
+        mark_changed(&mut latch, writer.stamp.xid, HAS_GARBAGE);
+        log_change(map, &mut latch, map_page);
+        writer.done.push((self, old, Step::Deleted));
+        writer.done.extend(next.map(|slot| (self, Tid { slot, ..old }, Step::Inserted)));
+        Ok(Ok(linked))
+    }
+
+    /// Whether the page has `bytes` of room, after pruning if that may help.
+    fn make_room(
+        &self,
+        writer: &Writer<'_>,
+        latch: &mut WriteLatch<'_>,
+        bytes: usize,
+    ) -> Result<bool> {
+        let page = HeapPage::parse(latch).at(latch.pin())?;
+        if page.free_space() < bytes && page.flags & HAS_GARBAGE != 0 && !page.is_all_visible() {
+            let own = Stamp { xid: writer.stamp.xid, op: writer.oldest_reader };
+            let horizon = writer.snapshots.horizon().with_own(own);
+            self.remove_garbage(self.prune_latched(latch, &horizon, false)?.reclaimed);
+            latch.log();
+        }
+        Ok(slotted::free_space(latch) >= bytes)
+    }
+
+    fn map_page_to_clear<'p>(
+        &'p self,
+        pins: &'p PinSet,
+        latch: &WriteLatch<'_>,
+    ) -> Result<Option<Pin<'p>>> {
+        let all_visible = latch[FLAGS_AT] & ALL_VISIBLE != 0;
+        all_visible.then(|| Map::pin(pins, &self.file, latch.pin().page())).transpose()
+    }
+
+    fn extend<'p>(&'p self, pins: &'p PinSet) -> Result<Pin<'p>> {
+        loop {
+            let pin = pins.extend(&self.file, |page| match Map::owns(page) {
+                true => PageKind::HeapMap.blank(),
+                false => slotted::empty(PageKind::Heap),
+            })?;
+            if !Map::owns(pin.page()) {
+                return Ok(pin);
+            }
+        }
+    }
+}
+
+fn mark_changed(latch: &mut WriteLatch<'_>, writer: Xid, flags: u8) {
+    page::set_flags(latch, latch[FLAGS_AT] & !ALL_VISIBLE | flags);
+    page::set_last_writer(latch, writer);
+}
+
+/// The VM bit is cleared here, before the writer touches any index (invariant 3).
+fn log_change(map: &Map, latch: &mut WriteLatch<'_>, map_page: Option<Pin<'_>>) {
+    match map_page {
+        Some(map_page) => map.log_with(latch, &map_page),
+        None => latch.log(),
+    }
+}

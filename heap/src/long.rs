@@ -1,0 +1,112 @@
+//! Rows that are longer than a page.
+//!
+//! The row's version keeps its head, which has the short values, and the addresses of the *pieces*
+//! of its tail. Pieces are ordinary versions in a heap of their own, stamped like their row, so
+//! aborts, pruning and vacuum need no special case for them. A list too long to keep is itself cut
+//! into pieces.
+//!
+//! ```text
+//! 0 length of the row u32, 4 whether the list is in pieces u8, 5 number of TIDs u8, 6 TIDs, head
+//! ```
+
+use forescan_bufmgr::{At, Damage, PageSequence, PinSet, Result, Tid};
+
+use crate::page::MAX_INLINE;
+use crate::{Heap, HeapPage};
+
+const HEAD: usize = 1024;
+const MOST_TIDS_KEPT: usize = 128;
+const MALFORMED: Damage = Damage("the list of a long row's pieces is malformed");
+
+/// Cuts a row up, giving the pieces to `store`. Returns what its version is to hold.
+pub(crate) fn cut(row: &[u8], mut store: impl FnMut(&[u8]) -> Result<Tid>) -> Result<Vec<u8>> {
+    let mut store_all = |bytes: &[u8]| -> Result<Vec<u8>> {
+        let tids = bytes.chunks(MAX_INLINE).map(|piece| store(piece).map(Tid::to_bytes));
+        Ok(tids.collect::<Result<Vec<_>>>()?.into_flattened())
+    };
+    let (head, tail) = row.split_at(HEAD);
+    let mut list = store_all(tail)?;
+    let list_in_pieces = list.len() > MOST_TIDS_KEPT * Tid::SIZE;
+    if list_in_pieces {
+        list = store_all(&list)?;
+    }
+    let header = [u8::from(list_in_pieces), (list.len() / Tid::SIZE) as u8];
+    Ok([&(row.len() as u32).to_le_bytes()[..], &header, &list, head].concat())
+}
+
+/// What the version of a long row holds.
+pub(crate) struct LongRow<'a> {
+    length: usize,
+    list_in_pieces: bool,
+    list: &'a [u8],
+    pub(crate) head: &'a [u8],
+}
+
+impl<'a> LongRow<'a> {
+    pub(crate) fn parse(bytes: &'a [u8]) -> std::result::Result<Self, Damage> {
+        let (&[a, b, c, d, in_pieces, tids], rest) = bytes.split_first_chunk().ok_or(MALFORMED)?;
+        let (list, head) = rest.split_at_checked(usize::from(tids) * Tid::SIZE).ok_or(MALFORMED)?;
+        let length = u32::from_le_bytes([a, b, c, d]) as usize;
+        let sound = head.len() == HEAD && (MAX_INLINE..=crate::Table::MAX_ROW).contains(&length);
+        sound
+            .then_some(Self { length, list_in_pieces: in_pieces != 0, list, head })
+            .ok_or(MALFORMED)
+    }
+
+    /// The TIDs of the pieces of the tail, encoded.
+    fn tail_list(&self, pins: &PinSet, pieces: &Heap) -> Result<Vec<u8>> {
+        if !self.list_in_pieces {
+            return Ok(self.list.to_vec());
+        }
+        let mut list = Vec::new();
+        let length = (self.length - HEAD).div_ceil(MAX_INLINE) * Tid::SIZE;
+        gather(pins, pieces, self.list, length, &mut list)?;
+        Ok(list)
+    }
+
+    /// Every piece, those of the list too.
+    pub(crate) fn pieces(&self, pins: &PinSet, pieces: &Heap) -> Result<Vec<Tid>> {
+        let of_list = if self.list_in_pieces { self.list } else { &[] };
+        Ok(tids(&self.tail_list(pins, pieces)?).chain(tids(of_list)).collect())
+    }
+
+    /// Puts the row together again.
+    pub(crate) fn read(&self, pins: &PinSet, pieces: &Heap) -> Result<Vec<u8>> {
+        let mut row = Vec::with_capacity(self.length);
+        row.extend_from_slice(self.head);
+        gather(pins, pieces, &self.tail_list(pins, pieces)?, self.length, &mut row)?;
+        Ok(row)
+    }
+}
+
+fn tids(list: &[u8]) -> impl Iterator<Item = Tid> + '_ {
+    list.as_chunks().0.iter().map(Tid::from_bytes)
+}
+
+/// Appends the pieces in `list`, which must bring `out` to exactly `length`.
+fn gather(
+    pins: &PinSet,
+    pieces: &Heap,
+    list: &[u8],
+    length: usize,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    let mut pages = PageSequence::new(tids(list).map(|tid| tid.page));
+    let mut append_all = || -> Result<()> {
+        for tid in tids(list) {
+            let Some(pin) = pages.next(pins, pieces.file())? else { break };
+            let latch = pin.read();
+            let piece = HeapPage::parse(&latch).and_then(|page| page.version(tid.slot)).at(&pin)?;
+            if piece.bytes.len() != MAX_INLINE.min(length - out.len()) {
+                return Err(pin.corrupt("a piece of a long row has the wrong length"));
+            }
+            out.extend_from_slice(piece.bytes);
+        }
+        Ok(())
+    };
+    let outcome = append_all();
+    pages.stop(pins);
+    outcome?;
+    let last = tids(list).last().unwrap_or_default();
+    (out.len() == length).then_some(()).ok_or_else(|| pieces.file().corrupt(last.page, MALFORMED.0))
+}

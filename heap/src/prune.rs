@@ -1,0 +1,169 @@
+//! Removes dead versions from a page, and marks it all-visible when it can.
+//!
+//! Pruning touches no index, so a dead chain leaves a stub, and a page with a stub is never
+//! all-visible (invariant 1). Versions keep their slots: a writer that has found one can rely on it.
+
+use forescan_bufmgr::slotted::{self, Slot, Slots};
+use forescan_bufmgr::{At, Damage, Pin, PinSet, Result, SlotNo, WriteLatch};
+use smallvec::SmallVec;
+
+use crate::page::{self, ALL_VISIBLE, HAS_FREE_SLOTS, HAS_GARBAGE, tag};
+use crate::{Fate, Heap, HeapPage, Horizon, Map, SlotState, Stamp, Version, Xid};
+
+/// What pruning is going to do, worked out before anything is changed.
+#[derive(Default)]
+struct Plan {
+    slots: Slots,
+    /// Survivors whose deleter aborted or whose successor changed.
+    relinked: SmallVec<[(SlotNo, Stamp, Option<SlotNo>); 8]>,
+    /// The newest transaction on which something still depends.
+    unsettled: Xid,
+    /// Survivors that have been deleted, though perhaps not for everybody.
+    deleted: u64,
+    reclaimed: u64,
+}
+
+impl Plan {
+    fn new(
+        page: HeapPage<'_>,
+        horizon: &Horizon,
+        dead_root: u8,
+    ) -> std::result::Result<Self, Damage> {
+        let mut plan = Self { slots: page.slotted.slots().collect(), ..Self::default() };
+        let mut chained: SmallVec<[bool; 256]> = smallvec::smallvec![false; plan.slots.len()];
+        for (root, state) in page.slots() {
+            if !matches!(state, SlotState::Root | SlotState::Redirect(_)) {
+                continue;
+            }
+            let (mut first, mut previous) = (None, None);
+            for version in page.chain(root) {
+                let version = version?;
+                if std::mem::replace(&mut chained[version.slot.index()], true) {
+                    return Err(Damage("a row version is in two chains"));
+                }
+                if plan.survives(version, horizon) {
+                    first.get_or_insert(version.slot);
+                    plan.link(previous.replace(version), Some(version.slot), horizon);
+                }
+            }
+            plan.link(previous, None, horizon);
+            match first {
+                Some(first) if first == root => {}
+                Some(first) => {
+                    plan.slots[root.index()] = Slot::new(first.index(), 0, tag::REDIRECT)
+                }
+                None => {
+                    plan.slots[root.index()] = Slot::new(0, 0, dead_root);
+                    // The stub is garbage still.
+                    plan.reclaimed -= u64::from(dead_root == tag::STUB);
+                }
+            }
+        }
+        // A successor in no chain was written by an update that did not last.
+        for (slot, state) in page.slots() {
+            if state == SlotState::Successor && !chained[slot.index()] {
+                plan.survives(page.version(slot)?, horizon);
+            }
+        }
+        Ok(plan)
+    }
+
+    fn survives(&mut self, version: Version<'_>, horizon: &Horizon) -> bool {
+        let fate = horizon.fate(version);
+        if let Fate::Unsettled(xid) = fate {
+            self.unsettled = self.unsettled.max(xid);
+            self.deleted += u64::from(xid == version.deleted().xid);
+        } else if fate == Fate::Dead {
+            self.slots[version.slot.index()] = Slot::default();
+            self.reclaimed += 1;
+        }
+        fate != Fate::Dead
+    }
+
+    fn link(&mut self, version: Option<Version<'_>>, next: Option<SlotNo>, horizon: &Horizon) {
+        let Some(version) = version else { return };
+        let aborted = horizon.latest().is_aborted(version.deleted().xid);
+        let deleted = if aborted { Stamp::default() } else { version.deleted() };
+        if (deleted, next) != (version.deleted(), version.next()) {
+            self.relinked.push((version.slot, deleted, next));
+        }
+    }
+}
+
+pub(crate) struct Pruned {
+    pub(crate) reclaimed: u64,
+    /// Deleted versions that somebody may still see.
+    lingering: u64,
+}
+
+impl Heap {
+    /// Edits the page, leaving the caller to log it. Only a caller that logs the map along with it
+    /// may ask to `settle` the page.
+    pub(crate) fn prune_latched(
+        &self,
+        latch: &mut WriteLatch<'_>,
+        horizon: &Horizon,
+        settle: bool,
+    ) -> Result<Pruned> {
+        let dead_root = if self.is_indexed { tag::STUB } else { tag::FREE };
+        let page = HeapPage::parse(latch).at(latch.pin())?;
+        let mut plan = Plan::new(page, horizon, dead_root).at(latch.pin())?;
+        while plan.slots.last().is_some_and(|slot| slot.tag() == tag::FREE) {
+            plan.slots.pop();
+        }
+        if !page.slotted.slots().eq(plan.slots.iter().copied()) {
+            slotted::compact(latch, &mut plan.slots).at(latch.pin())?;
+        }
+        for &(slot, deleted, next) in &plan.relinked {
+            page::set_deleted(latch, slot, deleted, next);
+        }
+        let has = |tag: u8| plan.slots.iter().any(|slot| slot.tag() == tag);
+        let flag = |holds: bool, flag: u8| if holds { flag } else { 0 };
+        let flags = flag(settle && plan.unsettled == Xid::NONE && !has(tag::STUB), ALL_VISIBLE)
+            | flag(plan.deleted > 0, HAS_GARBAGE)
+            | flag(has(tag::FREE), HAS_FREE_SLOTS);
+        page::set_flags(latch, flags);
+        if settle {
+            page::set_last_writer(latch, plan.unsettled);
+        }
+        Ok(Pruned { reclaimed: plan.reclaimed, lingering: plan.deleted })
+    }
+
+    /// Prunes a page in passing, unless that means waiting.
+    pub fn try_prune(&self, pins: &PinSet, pin: &Pin<'_>, horizon: &Horizon) -> Result<()> {
+        let (map, map_page) = (self.map(pins)?, Map::pin(pins, &self.file, pin.page())?);
+        let Some(mut latch) = pin.try_write() else { return Ok(()) };
+        if HeapPage::parse(&latch).at(pin)?.is_worth_pruning(horizon) {
+            self.remove_garbage(self.prune_latched(&mut latch, horizon, true)?.reclaimed);
+            map.log_with(&mut latch, &map_page);
+        }
+        Ok(())
+    }
+
+    /// Vacuum's visit of a page. It frees the stubs in `unindexed`, whose index entries are gone,
+    /// prunes, and reports the stubs that remain. Returns how many deleted versions had to stay.
+    pub fn vacuum_page(
+        &self,
+        pins: &PinSet,
+        pin: &Pin<'_>,
+        horizon: &Horizon,
+        unindexed: impl IntoIterator<Item = SlotNo>,
+        mut stub: impl FnMut(SlotNo),
+    ) -> Result<u64> {
+        let (map, map_page) = (self.map(pins)?, Map::pin(pins, &self.file, pin.page())?);
+        let mut latch = pin.write();
+        if HeapPage::parse(&latch).at(pin)?.is_all_visible() {
+            return Ok(0);
+        }
+        for slot in unindexed {
+            if HeapPage::parse(&latch).is_ok_and(|page| page.state(slot) == SlotState::Stub) {
+                slotted::set_slot(&mut latch, slot.index(), Slot::default());
+            }
+        }
+        let pruned = self.prune_latched(&mut latch, horizon, true);
+        map.log_with(&mut latch, &map_page);
+        let slots = HeapPage::parse(&latch).at(pin)?.slots();
+        slots.filter(|&(_, state)| state == SlotState::Stub).for_each(|(slot, _)| stub(slot));
+        Ok(pruned?.lingering)
+    }
+}

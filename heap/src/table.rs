@@ -1,0 +1,127 @@
+//! A table's rows, whatever their length: insert, replace, delete, and reading long ones.
+
+use std::sync::Arc;
+
+use forescan_bufmgr::{At, Damage, PagedFile, PinSet, Result, Tid};
+
+use crate::heap::NewVersion;
+use crate::long::{self, LongRow};
+use crate::page::MAX_INLINE;
+use crate::{Conflict, Heap, HeapPage, Version, Writer};
+
+/// The storage of one table.
+pub struct Table {
+    /// The versions that indexes point at.
+    pub rows: Heap,
+    /// The tails of long rows.
+    pub pieces: Heap,
+}
+
+type Unless<T> = Result<std::result::Result<T, Conflict>>;
+
+impl Table {
+    /// The longest encoded row: 64 MiB of values, and room to describe them.
+    pub const MAX_ROW: usize = (64 << 20) + (32 << 10);
+
+    /// The table in these two files. Inserts fill pages to `fill_percent`.
+    pub fn new(rows: Arc<PagedFile>, pieces: Arc<PagedFile>, fill_percent: u8) -> Self {
+        Self { rows: Heap::new(rows, fill_percent, true), pieces: Heap::new(pieces, 100, false) }
+    }
+
+    /// Both heaps.
+    pub fn heaps(&self) -> [&Heap; 2] {
+        [&self.rows, &self.pieces]
+    }
+
+    /// Stores a new row, and returns the TID for its index entries.
+    pub fn insert<'a>(&'a self, writer: &mut Writer<'a>, row: &[u8]) -> Result<Tid> {
+        let long = self.store_tail(writer, row)?;
+        self.rows.insert(writer, new_version(row, &long))
+    }
+
+    /// Replaces the version at `old`. Returns the TID for new index entries, or `None` if the old
+    /// ones still serve, which they can only if the caller says `same_keys`.
+    pub fn update<'a>(
+        &'a self,
+        writer: &mut Writer<'a>,
+        old: Tid,
+        row: &[u8],
+        same_keys: bool,
+    ) -> Unless<Option<Tid>> {
+        let long = self.store_tail(writer, row)?;
+        let new = new_version(row, &long);
+        Ok(match self.retire(writer, old, same_keys.then_some(new))? {
+            Ok(true) => Ok(None),
+            Ok(false) => Ok(Some(self.rows.insert(writer, new)?)),
+            Err(conflict) => Err(conflict),
+        })
+    }
+
+    /// Deletes the version at `old`.
+    pub fn delete<'a>(&'a self, writer: &mut Writer<'a>, old: Tid) -> Unless<()> {
+        Ok(self.retire(writer, old, None)?.map(drop))
+    }
+
+    fn store_tail<'a>(&'a self, writer: &mut Writer<'a>, row: &[u8]) -> Result<Option<Vec<u8>>> {
+        let store = |bytes: &[u8]| {
+            writer.relieve_log()?;
+            self.pieces.insert(writer, NewVersion { bytes, is_long: false })
+        };
+        (row.len() > MAX_INLINE).then(|| long::cut(row, store)).transpose()
+    }
+
+    fn retire<'a>(
+        &'a self,
+        writer: &mut Writer<'a>,
+        old: Tid,
+        successor: Option<NewVersion<'_>>,
+    ) -> Unless<bool> {
+        let outcome = self.rows.delete(writer, old, successor)?;
+        if outcome.is_err() || self.pieces.file.pages() == 0 {
+            return Ok(outcome);
+        }
+        let stored = {
+            let pin = writer.pins.pin(&self.rows.file, old.page)?;
+            let latch = pin.read();
+            let version =
+                HeapPage::parse(&latch).and_then(|page| page.version(old.slot)).at(&pin)?;
+            version.is_long.then(|| version.bytes.to_vec())
+        };
+        let Some(stored) = stored else { return Ok(outcome) };
+        for piece in self.long_row(old, &stored)?.pieces(writer.pins, &self.pieces)? {
+            writer.relieve_log()?;
+            if self.pieces.delete(writer, piece, None)?.is_err() {
+                return Err(self
+                    .pieces
+                    .file
+                    .corrupt(piece.page, "a piece was deleted before its row"));
+            }
+            self.pieces.add_garbage(1);
+        }
+        Ok(outcome)
+    }
+
+    fn long_row<'r>(&self, tid: Tid, stored: &'r [u8]) -> Result<LongRow<'r>> {
+        LongRow::parse(stored).map_err(|damage| self.rows.file.corrupt(tid.page, damage.0))
+    }
+
+    /// The part of a row that is in its version: all of it, unless it is long.
+    #[inline]
+    pub fn head<'p>(version: Version<'p>) -> std::result::Result<&'p [u8], Damage> {
+        if version.is_long {
+            LongRow::parse(version.bytes).map(|row| row.head)
+        } else {
+            Ok(version.bytes)
+        }
+    }
+
+    /// The whole of a long row, from a copy of what its version at `tid` holds. No latch may be
+    /// held, and the version must be visible to a snapshot that the caller holds.
+    pub fn read_long(&self, pins: &PinSet, tid: Tid, stored: &[u8]) -> Result<Vec<u8>> {
+        self.long_row(tid, stored)?.read(pins, &self.pieces)
+    }
+}
+
+pub(crate) fn new_version<'r>(row: &'r [u8], long: &'r Option<Vec<u8>>) -> NewVersion<'r> {
+    NewVersion { bytes: long.as_deref().unwrap_or(row), is_long: long.is_some() }
+}
