@@ -1,0 +1,118 @@
+//! Checks a tree's structure, while nothing is being inserted or vacuumed.
+
+use forescan_bufmgr::{At, Damage, PageKind, PageNo, PageSequence, Pin, PinSet, Result};
+
+use crate::free_list::{FIRST_AT, LAST_AT};
+use crate::node::{NEXT_FREE_AT, Node, link};
+use crate::{BTree, KeyRange, META, ROOT};
+
+struct Walk<'a, F> {
+    tree: &'a BTree,
+    pins: &'a PinSet,
+    /// The last page seen on each level, and its right link.
+    last: Vec<(Option<PageNo>, Option<PageNo>)>,
+    seen: Vec<bool>,
+    each_entry: F,
+}
+
+impl BTree {
+    /// Checks every page. `each_entry` gets the entries in order, with their leaf and whether they
+    /// are marked dead, and no latch held.
+    pub fn check(
+        &self,
+        pins: &PinSet,
+        each_entry: impl FnMut(&[u8], PageNo, bool) -> Result<()>,
+    ) -> Result<()> {
+        let root = pins.pin(&self.file, ROOT)?;
+        let level = Node::parse(&root.read()).at(&root)?.level();
+        if level == 0 {
+            return Err(root.corrupt("the root is a leaf"));
+        }
+        let (last, seen) =
+            (vec![(None, None); usize::from(level) + 1], vec![false; self.file.pages() as usize]);
+        let mut walk = Walk { tree: self, pins, last, seen, each_entry };
+        walk.visit(root, level, KeyRange::default())?;
+
+        let unseen = (ROOT.0..self.file.pages()).filter(|&page| !walk.seen[page as usize]);
+        let mut outside = PageSequence::new(unseen.map(PageNo));
+        while let Some(pin) = outside.next(pins, &self.file)? {
+            if !Node::parse(&pin.read()).at(&pin)?.is_deleted() {
+                return Err(pin.corrupt("the page is neither in the tree nor free"));
+            }
+        }
+        self.check_free_list(pins)
+    }
+
+    fn check_free_list(&self, pins: &PinSet) -> Result<()> {
+        let meta = pins.pin(&self.file, META)?;
+        let ends = *meta.read();
+        PageKind::TreeMeta.expect(&ends).at(&meta)?;
+        let (mut next, mut last, mut hops) = (link(&ends, FIRST_AT), None, 0);
+        while let Some(page) = next {
+            let pin = self.pin_free(pins, page)?;
+            self.count_hop(&mut hops, &pin)?;
+            (last, next) = (Some(page), link(&pin.read(), NEXT_FREE_AT));
+        }
+        if last == link(&ends, LAST_AT) {
+            Ok(())
+        } else {
+            Err(meta.corrupt("the list of free pages ends early"))
+        }
+    }
+}
+
+impl<F: FnMut(&[u8], PageNo, bool) -> Result<()>> Walk<'_, F> {
+    fn visit(&mut self, pin: Pin<'_>, level: u16, bounds: KeyRange<'_>) -> Result<()> {
+        let (page, copy) = (pin.page(), Box::new(*pin.read()));
+        let node = Node::parse(&copy).at(&pin)?;
+        let before =
+            std::mem::replace(&mut self.last[usize::from(level)], (Some(page), node.right()));
+        let linked = node.left() == before.0 && (before.0.is_none() || before.1 == Some(page));
+        if std::mem::replace(&mut self.seen[page.0 as usize], true) || !linked {
+            return Err(pin.corrupt("the sibling links disagree with the parents"));
+        }
+        check_node(node, level, bounds).at(&pin)?;
+        if level == 0 {
+            return (0..node.len()).try_for_each(|i| {
+                (self.each_entry)(node.entry(i).at(&pin)?, page, node.is_dead(i))
+            });
+        }
+        let downlinks = (0..node.len()).map(|index| node.downlink(index).at(&pin));
+        let downlinks = downlinks.collect::<Result<Vec<_>>>()?;
+        let mut children = PageSequence::new(downlinks.iter().map(|&(_, child)| child));
+        if level > 1 {
+            // The window is better spent on leaves.
+            children.set_horizon(1);
+        }
+        for (index, &(separator, _)) in downlinks.iter().enumerate() {
+            let low = if index == 0 { bounds.low } else { separator };
+            let high = downlinks.get(index + 1).map(|&(next, _)| next).or(bounds.high);
+            if let Some(child) = children.next(self.pins, &self.tree.file)? {
+                self.visit(child, level - 1, KeyRange { low, high })?;
+            }
+        }
+        children.stop(self.pins);
+        Ok(())
+    }
+}
+
+fn check_node(node: Node<'_>, level: u16, bounds: KeyRange<'_>) -> std::result::Result<(), Damage> {
+    node.check_entries()?;
+    if node.level() != level || node.is_deleted() {
+        return Err(Damage("the page is on the wrong level"));
+    }
+    if node.high_key() != bounds.high || node.right().is_some() != bounds.high.is_some() {
+        return Err(Damage("the high key disagrees with the parent"));
+    }
+    let mut previous = None;
+    for index in usize::from(level > 0)..node.len() {
+        let key = node.key(index)?;
+        if key < bounds.low
+            || !bounds.ends_after(key)
+            || previous.replace(key).is_some_and(|p| p >= key)
+        {
+            return Err(Damage("the keys are out of order"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,258 @@
+//! A page of the tree.
+//!
+//! ```text
+//! flags: 1 deleted     6 level u16 (0: a leaf)
+//! 20 left u32          24 right u32          28 next free page u32     (0: none)
+//! slot 0:  the high key; empty on the last page of a level
+//! slots 1..: on a leaf, entries (tag 1: dead to all);
+//!            on an inner page, a separator and a child u32. The first separator is ignored.
+//! ```
+
+use std::cmp::Ordering;
+
+use forescan_bufmgr::page::{FLAGS_AT, field};
+use forescan_bufmgr::slotted::{self, OWNER_AT, Slot, Slots, Slotted};
+use forescan_bufmgr::{Damage, Page, PageKind, PageMut, PageNo, Tid};
+
+use crate::MAX_KEY;
+
+const LEVEL_AT: usize = 6;
+pub(crate) const LEFT_AT: usize = OWNER_AT;
+pub(crate) const RIGHT_AT: usize = OWNER_AT + 4;
+pub(crate) const NEXT_FREE_AT: usize = OWNER_AT + 8;
+pub(crate) const CHILD_SIZE: usize = 4;
+pub(crate) const DELETED: u8 = 1;
+pub(crate) const DEAD: u8 = 1;
+/// More than a file's pages could fill.
+const MAX_LEVEL: u16 = 64;
+pub(crate) const TOO_SHORT: Damage = Damage("an index entry is too short");
+
+type Checked<T> = Result<T, Damage>;
+
+/// A view of a page of the tree. Entries are numbered from 0.
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    pub(crate) slotted: Slotted<'a>,
+    high_key: &'a [u8],
+}
+
+/// Byte order. Most keys differ within eight bytes, which is far quicker than calling `memcmp`.
+#[inline(always)]
+pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
+    match (a.first_chunk::<8>(), b.first_chunk::<8>()) {
+        (Some(x), Some(y)) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
+        _ => a
+            .iter()
+            .zip(b)
+            .take(8)
+            .find(|(x, y)| x != y)
+            .map_or_else(|| a.cmp(b), |(x, y)| x.cmp(y)),
+    }
+}
+
+impl<'a> Node<'a> {
+    /// Checks the page's header.
+    #[inline]
+    pub fn parse(page: &'a Page) -> Checked<Self> {
+        let slotted = Slotted::parse(page, PageKind::Node)?;
+        let high_key = slotted.item(slotted.slot(0).ok_or(Damage("the high key is missing"))?)?;
+        let node = Self { slotted, high_key };
+        if node.level() > MAX_LEVEL || (node.level() > 0 && node.is_empty()) {
+            return Err(Damage("an inner page has no place in a tree"));
+        }
+        Ok(node)
+    }
+
+    /// The height above the leaves.
+    #[inline]
+    pub fn level(self) -> u16 {
+        u16::from_le_bytes(field(self.slotted.page(), LEVEL_AT))
+    }
+
+    /// Whether the page has left the tree. It keeps its links for those still on their way to it.
+    #[inline]
+    pub fn is_deleted(self) -> bool {
+        self.slotted.page()[FLAGS_AT] & DELETED != 0
+    }
+
+    /// The page before this one on its level.
+    #[inline]
+    pub fn left(self) -> Option<PageNo> {
+        link(self.slotted.page(), LEFT_AT)
+    }
+
+    /// The page after this one on its level.
+    #[inline]
+    pub fn right(self) -> Option<PageNo> {
+        link(self.slotted.page(), RIGHT_AT)
+    }
+
+    /// Everything here is below this. The last page of a level has none.
+    #[inline]
+    pub fn high_key(self) -> Option<&'a [u8]> {
+        Some(self.high_key).filter(|key| !key.is_empty())
+    }
+
+    /// The number of entries.
+    #[inline]
+    pub fn len(self) -> usize {
+        self.slotted.count() - 1
+    }
+
+    /// Whether there are no entries.
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    /// The room left.
+    pub fn free_space(self) -> usize {
+        self.slotted.free_space()
+    }
+
+    #[inline]
+    pub(crate) fn slot(self, index: usize) -> Slot {
+        self.slotted.slot(index + 1).unwrap_or_default()
+    }
+
+    /// Whether a scan has found that a leaf's entry leads to nothing that anybody can see.
+    pub fn is_dead(self, index: usize) -> bool {
+        self.slot(index).tag() == DEAD
+    }
+
+    /// A leaf's entry, or an inner page's separator and child.
+    #[inline]
+    pub fn entry(self, index: usize) -> Checked<&'a [u8]> {
+        self.slotted.item(self.slot(index))
+    }
+
+    /// An inner page's separator and child: the child holds the keys from the separator on.
+    #[inline]
+    pub fn downlink(self, index: usize) -> Checked<(&'a [u8], PageNo)> {
+        let (separator, child) = self.entry(index)?.split_last_chunk().ok_or(TOO_SHORT)?;
+        Ok((separator, PageNo(u32::from_le_bytes(*child))))
+    }
+
+    /// What an entry is ordered by.
+    #[inline]
+    pub(crate) fn key(self, index: usize) -> Checked<&'a [u8]> {
+        if self.level() == 0 { self.entry(index) } else { Ok(self.downlink(index)?.0) }
+    }
+
+    /// The first index from `start` whose key is not `before`.
+    #[inline(always)]
+    fn partition(
+        self,
+        start: usize,
+        suffix: usize,
+        before: impl Fn(&[u8]) -> bool,
+    ) -> Checked<usize> {
+        let (mut low, mut high) = (start, self.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            let entry = self.entry(middle)?;
+            if before(entry.get(..entry.len().wrapping_sub(suffix)).ok_or(TOO_SHORT)?) {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        Ok(low)
+    }
+
+    /// The index of a leaf's first entry that is at least `key`.
+    #[inline]
+    pub fn lower_bound(self, key: &[u8]) -> Checked<usize> {
+        self.partition(0, 0, |entry| compare(entry, key).is_lt())
+    }
+
+    /// The index of the downlink to follow towards `target`.
+    #[inline]
+    pub(crate) fn route(self, target: Target<'_>) -> Checked<usize> {
+        Ok(self.partition(1, CHILD_SIZE, |separator| target.is_past(separator))? - 1)
+    }
+
+    /// Where to go instead, if `target` is not this page's any more.
+    #[inline]
+    pub(crate) fn detour(self, target: Target<'_>) -> Checked<Option<PageNo>> {
+        if self.is_deleted() || self.high_key().is_some_and(|high| target.is_past(high)) {
+            return self.right().map(Some).ok_or(Damage("a right link is missing"));
+        }
+        Ok(None)
+    }
+
+    /// Checks all that a writer relies on before it moves entries about.
+    pub(crate) fn check_entries(self) -> Checked<()> {
+        self.slotted.check()?;
+        let shortest = if self.level() == 0 { Tid::SIZE } else { CHILD_SIZE };
+        let longest = MAX_KEY + Tid::SIZE + CHILD_SIZE;
+        let sized = |index| (shortest..=longest).contains(&self.slot(index).size());
+        if self.high_key.len() > longest || !(0..self.len()).all(sized) {
+            return Err(Damage("an index entry has an impossible length"));
+        }
+        Ok(())
+    }
+
+    /// The slots that remain without the entries that are not kept.
+    pub(crate) fn slots_keeping(self, mut keep: impl FnMut(usize) -> bool) -> Slots {
+        let kept =
+            self.slotted.slots().enumerate().filter(|&(slot, _)| slot == 0 || keep(slot - 1));
+        kept.map(|(_, slot)| slot).collect()
+    }
+}
+
+/// A place in the key space.
+#[derive(Clone, Copy)]
+pub(crate) enum Target<'k> {
+    /// Where this key is, or would be.
+    At(&'k [u8]),
+    /// Just below this key; with none, the very end.
+    Below(Option<&'k [u8]>),
+}
+
+impl Target<'_> {
+    /// Whether the target is in the part of the key space that begins at `boundary`.
+    #[inline(always)]
+    pub(crate) fn is_past(self, boundary: &[u8]) -> bool {
+        match self {
+            Self::At(key) => compare(boundary, key).is_le(),
+            Self::Below(key) => key.is_none_or(|key| compare(boundary, key).is_lt()),
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn link(page: &Page, at: usize) -> Option<PageNo> {
+    Some(PageNo(u32::from_le_bytes(field(page, at)))).filter(|page| page.0 != 0)
+}
+
+pub(crate) fn set_link(page: &mut impl PageMut, at: usize, to: Option<PageNo>) {
+    page.put(at, &to.unwrap_or_default().0.to_le_bytes());
+}
+
+/// A page with no entries. An empty `high_key` can be set later.
+pub(crate) fn empty(
+    level: u16,
+    left: Option<PageNo>,
+    right: Option<PageNo>,
+    high_key: &[u8],
+) -> Page {
+    let mut page = slotted::empty(PageKind::Node);
+    page.put(LEVEL_AT, &level.to_le_bytes());
+    set_link(&mut page, LEFT_AT, left);
+    set_link(&mut page, RIGHT_AT, right);
+    slotted::store(&mut page, 0, 0, &[high_key]);
+    page
+}
+
+/// Adds an entry after the others.
+#[inline]
+pub(crate) fn push(page: &mut Page, tag: u8, parts: &[&[u8]]) {
+    slotted::store(page, slotted::count(page), tag, parts);
+}
+
+/// The shortest key that is above `left` and not above `right`.
+pub(crate) fn separator<'k>(left: &[u8], right: &'k [u8]) -> &'k [u8] {
+    let shared = left.iter().zip(right).take_while(|(a, b)| a == b).count();
+    &right[..right.len().min(shared + 1)]
+}
