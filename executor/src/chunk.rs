@@ -1,0 +1,105 @@
+//! The next few rows of a scan, copied out of their pages and lent to the caller one by one.
+//!
+//! Copying is what keeps latches away from the caller's code, and lets a page be latched once for
+//! many rows.
+
+use forescan_heap::{Cell, Cells, Datum};
+
+/// About a leaf's worth.
+pub(crate) const MOST_ROWS: usize = 512;
+/// A chunk ends early once its texts and byte strings are this long, to stay in the CPU's cache.
+const MOST_BYTES: usize = 64 << 10;
+
+/// A lent row.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    cells: &'a [Cell],
+    store: &'a Cells,
+}
+
+impl<'a> Row<'a> {
+    /// The nth row in a list of rows of `width` values each.
+    #[inline(always)]
+    pub fn new(store: &'a Cells, width: usize, index: usize) -> Self {
+        Self { cells: &store.cells()[index * width..][..width], store }
+    }
+
+    /// The value of the nth column that was asked for.
+    #[inline(always)]
+    pub fn get(self, index: usize) -> Option<Datum<'a>> {
+        self.cells.get(index).map(|&cell| self.store.get(cell))
+    }
+
+    /// All values.
+    pub fn values(self) -> impl Iterator<Item = Datum<'a>> {
+        self.cells.iter().map(move |&cell| self.store.get(cell))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Chunk {
+    pub(crate) cells: Cells,
+    /// Where each row came from: its place in its batch, or its slot.
+    pub(crate) origins: Vec<u16>,
+    width: usize,
+    taken: usize,
+    refused: usize,
+}
+
+impl Chunk {
+    pub(crate) fn new(width: usize) -> Self {
+        Self { width, ..Self::default() }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.cells.clear();
+        self.origins.clear();
+        (self.taken, self.refused) = (0, 0);
+    }
+
+    #[inline]
+    pub(crate) fn is_full(&self) -> bool {
+        self.cells.buffered_bytes() >= MOST_BYTES
+    }
+
+    /// Moves to the next row, if the chunk has one.
+    #[inline(always)]
+    pub(crate) fn take(&mut self) -> bool {
+        let has_row = self.taken < self.origins.len();
+        self.taken += usize::from(has_row);
+        has_row
+    }
+
+    /// Takes the current row and all after it.
+    #[inline(always)]
+    pub(crate) fn take_rest(&mut self) -> impl Iterator<Item = Row<'_>> {
+        let first = std::mem::replace(&mut self.taken, self.origins.len()) - 1;
+        let (store, width) = (&self.cells, self.width);
+        (first..self.taken).map(move |index| Row::new(store, width, index))
+    }
+
+    /// Goes back to just before the row from `origin`, if it is in the chunk.
+    pub(crate) fn go_back_to(&mut self, origin: u16) -> bool {
+        self.origins.binary_search(&origin).map(|index| self.taken = index).is_ok()
+    }
+
+    /// The caller did not want the current row after all.
+    pub(crate) fn refuse(&mut self) {
+        self.refused += 1;
+    }
+
+    /// The rows that the caller has taken and kept.
+    pub(crate) fn returned(&self) -> u64 {
+        self.taken.saturating_sub(self.refused) as u64
+    }
+
+    #[inline(always)]
+    pub(crate) fn row(&self) -> Row<'_> {
+        Row::new(&self.cells, self.width, self.taken - 1)
+    }
+
+    #[inline]
+    pub(crate) fn origin(&self) -> Option<u16> {
+        self.taken.checked_sub(1).map(|index| self.origins[index])
+    }
+}

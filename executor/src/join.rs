@@ -1,0 +1,136 @@
+//! Joins the rows of one scan to those of an index scan. Both sides prefetch.
+
+mod merge;
+mod nested_loop;
+
+use forescan_bufmgr::Result;
+use merge::MergeJoin;
+use nested_loop::NestedLoopJoin;
+
+use crate::{IndexScan, Row, Scan, ScanStats};
+
+/// Which rows a join gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JoinKind {
+    /// Each outer row with each of its matches.
+    Inner,
+    /// The same, and outer rows with no match alone.
+    Left,
+    /// Outer rows that have a match, once each.
+    Semi,
+    /// Outer rows that have none.
+    Anti,
+}
+
+impl JoinKind {
+    fn gives_pairs(self) -> bool {
+        matches!(self, Self::Inner | Self::Left)
+    }
+
+    /// Whether an outer row is given alone, once all its matches have been seen.
+    fn gives_alone(self, matched: bool) -> bool {
+        if matched { self == Self::Semi } else { matches!(self, Self::Left | Self::Anti) }
+    }
+}
+
+/// Says which rows of a side take part.
+pub type Filter = Box<dyn FnMut(Row<'_>) -> bool + Send>;
+
+/// A scan, and the filter on its rows.
+pub struct Input {
+    /// The rows.
+    pub scan: Scan,
+    /// Rows that fail it are passed over, and do not count towards a limit.
+    pub filter: Option<Filter>,
+}
+
+impl Input {
+    /// Moves to the next row that passes the filter.
+    #[inline(always)]
+    pub fn advance(&mut self) -> Result<bool> {
+        while self.scan.advance()? {
+            if self.filter.as_mut().is_none_or(|filter| filter(self.scan.row())) {
+                return Ok(true);
+            }
+            self.scan.refuse();
+        }
+        Ok(false)
+    }
+
+    /// The index scan.
+    ///
+    /// # Panics
+    /// If this is a table scan.
+    #[inline]
+    pub fn index_scan(&mut self) -> &mut IndexScan {
+        match &mut self.scan {
+            Scan::Index(scan) => scan,
+            Scan::Table(_) => {
+                unreachable!("the engine asks for this only of scans through an index")
+            }
+        }
+    }
+}
+
+enum Method {
+    NestedLoop(NestedLoopJoin),
+    Merge(MergeJoin),
+}
+
+/// A join in progress. It keeps the order of the outer side, and NULL matches nothing.
+pub struct Join {
+    outer: Input,
+    inner: Input,
+    method: Method,
+    is_pair: bool,
+    has_failed: bool,
+}
+
+/// What a method has come to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Output {
+    Pair,
+    Alone,
+    End,
+}
+
+impl Join {
+    /// Looks up the outer row's `key` columns in the inner index. A semi or anti join's inner scan
+    /// should have a limit of one row for each range.
+    pub fn nested_loop(outer: Input, inner: Input, kind: JoinKind, key: Vec<usize>) -> Self {
+        let method = Method::NestedLoop(NestedLoopJoin::new(outer.scan.plan(), kind, key));
+        Self { outer, inner, method, is_pair: false, has_failed: false }
+    }
+
+    /// Matches the first `key_len` columns of two index scans that keep entries and run forward.
+    pub fn merge(outer: Input, inner: Input, kind: JoinKind, key_len: usize) -> Self {
+        let method = Method::Merge(MergeJoin::new(kind, key_len));
+        Self { outer, inner, method, is_pair: false, has_failed: false }
+    }
+
+    /// Moves to the next result. After an error the join has no more.
+    pub fn advance(&mut self) -> Result<bool> {
+        let output = match &mut self.method {
+            _ if self.has_failed => Ok(Output::End),
+            Method::NestedLoop(join) => join.advance(&mut self.outer, &mut self.inner),
+            Method::Merge(join) => join.advance(&mut self.outer, &mut self.inner),
+        };
+        let output = output.inspect_err(|_| self.has_failed = true)?;
+        self.is_pair = output == Output::Pair;
+        Ok(output != Output::End)
+    }
+
+    /// The current outer row, and its match unless it stands alone.
+    pub fn rows(&self) -> (Row<'_>, Option<Row<'_>>) {
+        let outer = match &self.method {
+            Method::NestedLoop(join) => join.outer_row(),
+            Method::Merge(_) => self.outer.scan.row(),
+        };
+        (outer, self.is_pair.then(|| self.inner.scan.row()))
+    }
+
+    /// The counters of the outer and the inner side.
+    pub fn stats(&mut self) -> [ScanStats; 2] {
+        [self.outer.scan.stats(), self.inner.scan.stats()]
+    }
+}

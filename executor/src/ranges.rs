@@ -1,0 +1,173 @@
+//! The ranges of keys that a scan reads, turned from values into bytes.
+
+use std::ops::Bound;
+
+use forescan_btree::KeyRange;
+use forescan_heap::Datum;
+
+use crate::KeyColumn;
+use crate::key::PRESENT;
+
+/// A list of ranges in one reusable buffer. Empty ranges keep their place in it.
+#[derive(Clone, Debug, Default)]
+pub struct Ranges {
+    bytes: Vec<u8>,
+    /// Where each range's low key begins, where its high key does, and where that ends. A high key
+    /// of no bytes is no bound.
+    spans: Vec<[usize; 3]>,
+}
+
+/// Turns `bytes[start..]` into the least key above all that begin with it: nothing, if there is none.
+#[inline]
+pub fn increment(bytes: &mut Vec<u8>, start: usize) {
+    let last = bytes[start..].iter().rposition(|&byte| byte != 0xFF);
+    bytes.truncate(last.map_or(start, |last| start + last + 1));
+    if let Some(last) = last {
+        bytes[start + last] += 1;
+    }
+}
+
+impl Ranges {
+    /// Empties the list, keeping its memory.
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.spans.clear();
+    }
+
+    /// The number of ranges.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.spans.is_empty()
+    }
+
+    /// One range.
+    #[inline]
+    pub fn get(&self, index: usize) -> KeyRange<'_> {
+        self.range(self.spans[index])
+    }
+
+    #[inline]
+    fn range(&self, [low, high, end]: [usize; 3]) -> KeyRange<'_> {
+        KeyRange { low: &self.bytes[low..high], high: (high < end).then(|| &self.bytes[high..end]) }
+    }
+
+    /// Adds the keys whose first columns equal `prefix`, and whose next lies between the bounds.
+    /// The bounds are in the order of values, whichever way the column runs. NULL matches nothing.
+    pub fn push(
+        &mut self,
+        columns: &[KeyColumn],
+        prefix: &[Datum<'_>],
+        bounds: [Bound<Datum<'_>>; 2],
+    ) {
+        let is_null = |bound: &Bound<Datum<'_>>| {
+            matches!(bound, Bound::Included(Datum::Null) | Bound::Excluded(Datum::Null))
+        };
+        if prefix.contains(&Datum::Null) || bounds.iter().any(is_null) {
+            return self.push_empty();
+        }
+        let next = columns.get(prefix.len()).filter(|_| bounds != [Bound::Unbounded; 2]);
+        let [first, last] =
+            if next.is_some_and(|next| next.descending) { [bounds[1], bounds[0]] } else { bounds };
+
+        let (low, bytes) = (self.bytes.len(), &mut self.bytes);
+        columns.iter().zip(prefix).for_each(|(column, &value)| column.encode(value, bytes));
+        let prefix = low..bytes.len();
+        // The high key is made first, since making the low key may cut into the prefix.
+        let mut high = smallvec::SmallVec::<[u8; 64]>::new();
+        bytes.extend_from_within(prefix.clone());
+        match (next, last) {
+            (Some(next), Bound::Included(value) | Bound::Excluded(value)) => {
+                next.encode(value, bytes)
+            }
+            (Some(next), Bound::Unbounded) if next.nullable => bytes.push(PRESENT),
+            _ => {}
+        }
+        if !matches!(last, Bound::Excluded(_)) {
+            increment(bytes, prefix.end);
+        }
+        high.extend_from_slice(&bytes[prefix.end..]);
+        bytes.truncate(prefix.end);
+
+        if let (Some(next), Bound::Included(value) | Bound::Excluded(value)) = (next, first) {
+            next.encode(value, bytes);
+        }
+        if matches!(first, Bound::Excluded(_)) {
+            increment(bytes, low);
+            if bytes.len() == low {
+                return self.push_empty();
+            }
+        }
+        let middle = bytes.len();
+        bytes.extend_from_slice(&high);
+        self.spans.push([low, middle, bytes.len()]);
+    }
+
+    /// Adds a range of entries as it is.
+    pub fn push_range(&mut self, range: KeyRange<'_>) {
+        if range.is_empty() {
+            return self.push_empty();
+        }
+        let low = self.bytes.len();
+        self.bytes.extend_from_slice(range.low);
+        self.bytes.extend_from_slice(range.high.unwrap_or_default());
+        self.spans.push([low, low + range.low.len(), self.bytes.len()]);
+    }
+
+    /// Adds the entries that begin with `prefix`.
+    #[inline]
+    pub fn push_prefix(&mut self, prefix: &[u8]) {
+        let (low, high) = (self.bytes.len(), self.bytes.len() + prefix.len());
+        self.bytes.extend_from_slice(prefix);
+        self.bytes.extend_from_slice(prefix);
+        increment(&mut self.bytes, high);
+        self.spans.push([low, high, self.bytes.len()]);
+    }
+
+    /// The memory that the ranges take.
+    pub fn size(&self) -> usize {
+        self.bytes.len() + size_of_val(&self.spans[..])
+    }
+
+    /// All ranges.
+    pub fn iter(&self) -> impl Iterator<Item = KeyRange<'_>> {
+        self.spans.iter().map(|&span| self.range(span))
+    }
+
+    /// Adds a range that nothing is in.
+    pub fn push_empty(&mut self) {
+        let start = self.bytes.len();
+        self.bytes.extend([0, 0]);
+        self.spans.push([start, start + 1, start + 2]);
+    }
+
+    /// Puts the ranges in key order, so that no key is in two, and drops the empty ones.
+    pub fn normalize(&mut self) {
+        let Self { bytes, spans } = self;
+        let low = |span: &[usize; 3]| &bytes[span[0]..span[1]];
+        let high = |span: &[usize; 3]| (span[1] == span[2], &bytes[span[1]..span[2]]);
+        spans.retain(|span| (false, low(span)) < high(span));
+        spans.sort_unstable_by(|a, b| low(a).cmp(low(b)).then(high(b).cmp(&high(a))));
+        spans.dedup_by(|later, earlier| high(later) <= high(earlier));
+        // Each now ends after the one before, so an overlap is cured by starting where that ends.
+        for index in 1..spans.len() {
+            let ([_, earlier_high, earlier_end], [low, high, end]) =
+                (spans[index - 1], spans[index]);
+            if bytes[low..high] < bytes[earlier_high..earlier_end] {
+                let start = bytes.len();
+                bytes.extend_from_within(earlier_high..earlier_end);
+                bytes.extend_from_within(high..end);
+                spans[index] = [start, start + earlier_end - earlier_high, bytes.len()];
+            }
+        }
+    }
+
+    /// The number of ranges at the front that satisfy `before`.
+    pub fn partition_point(&self, before: impl Fn(KeyRange<'_>) -> bool) -> usize {
+        self.spans.partition_point(|&span| before(self.range(span)))
+    }
+}

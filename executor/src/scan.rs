@@ -1,0 +1,77 @@
+//! Either kind of scan, for callers that only want rows.
+
+use forescan_bufmgr::{Result, Tid};
+
+use crate::chunk::Chunk;
+use crate::{IndexScan, Plan, Row, ScanStats, TableScan};
+
+/// A source of rows.
+pub enum Scan {
+    /// Through an index.
+    Index(Box<IndexScan>),
+    /// In the order of storage.
+    Table(Box<TableScan>),
+}
+
+impl Scan {
+    #[inline(always)]
+    fn chunk(&mut self) -> &mut Chunk {
+        match self {
+            Self::Index(scan) => &mut scan.chunk,
+            Self::Table(scan) => &mut scan.chunk,
+        }
+    }
+
+    pub(crate) fn plan(&self) -> &Plan {
+        match self {
+            Self::Index(scan) => scan.plan(),
+            Self::Table(scan) => &scan.plan,
+        }
+    }
+
+    /// Moves to the next row. After an error the scan has no more.
+    #[inline(always)]
+    pub fn advance(&mut self) -> Result<bool> {
+        match self {
+            Self::Index(scan) => scan.advance(),
+            Self::Table(scan) => Ok(scan.chunk.take() || scan.refill()?),
+        }
+    }
+
+    /// The current row.
+    #[inline(always)]
+    pub fn row(&self) -> Row<'_> {
+        match self {
+            Self::Index(scan) => scan.chunk.row(),
+            Self::Table(scan) => scan.chunk.row(),
+        }
+    }
+
+    /// The current row and those after it that have been copied already. The last becomes current.
+    #[inline(always)]
+    pub fn take_rows(&mut self) -> impl Iterator<Item = Row<'_>> {
+        self.chunk().take_rest()
+    }
+
+    /// The current row failed the caller's filter, and does not count towards a limit.
+    pub fn refuse(&mut self) {
+        self.chunk().refuse();
+    }
+
+    /// The TID that the current row is indexed under.
+    #[inline]
+    pub fn tid(&self) -> Option<Tid> {
+        match self {
+            Self::Index(scan) => scan.tid(),
+            Self::Table(scan) => scan.tid(),
+        }
+    }
+
+    /// The counters so far.
+    pub fn stats(&mut self) -> ScanStats {
+        match self {
+            Self::Index(scan) => scan.stats(),
+            Self::Table(scan) => scan.stats(),
+        }
+    }
+}
