@@ -132,8 +132,7 @@ impl Batch {
 
         let sought = match step.target(range) {
             Target::At(key) | Target::Below(Some(key)) => key,
-            // Above every entry, since each ends in a TID.
-            Target::Below(None) => &[0xFF; crate::MAX_KEY + Tid::SIZE + 1],
+            Target::Below(None) => crate::ABOVE_ALL,
         };
         let lowest = first.filter(|&first| seen.is_none_or(|seen| first < seen));
         self.had_entries = lowest.is_some();

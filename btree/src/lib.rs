@@ -40,6 +40,9 @@ pub use sort::{Sorted, Sorter};
 /// The longest key. A page holds three entries of this size, and a high key.
 pub const MAX_KEY: usize = 2000;
 
+/// A key above every entry.
+pub const ABOVE_ALL: &[u8] = &[0xFF; MAX_KEY + Tid::SIZE + 1];
+
 const META: PageNo = PageNo(0);
 const ROOT: PageNo = PageNo(1);
 

@@ -161,7 +161,7 @@ fn just_below(key: &[u8]) -> Vec<u8> {
     let mut below = key.to_vec();
     if let Some(last) = below.pop().and_then(|last| last.checked_sub(1)) {
         below.push(last);
-        below.resize(crate::MAX_KEY + Tid::SIZE + 1, 0xFF);
+        below.resize(crate::ABOVE_ALL.len(), 0xFF);
     }
     below
 }

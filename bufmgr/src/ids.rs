@@ -55,6 +55,10 @@ impl PageId {
         PageNo(self.0 as u32)
     }
 
+    pub(crate) fn is_among(self, file: FileId, pages: &std::ops::Range<u32>) -> bool {
+        self.file() == file && pages.contains(&self.page().0)
+    }
+
     /// A hash under which a file's neighbouring pages are neighbours too, and so never collide.
     #[inline]
     pub(crate) fn spread(self) -> usize {

@@ -189,7 +189,7 @@ impl Pool {
 
     /// Drops pages of a file from the pool, writing them first if need be. Pinned pages stay.
     pub fn evict(&self, file: &PagedFile, pages: Range<u32>) -> Result<()> {
-        let chosen = |page: PageId| page.file() == file.id() && pages.contains(&page.page().0);
+        let chosen = |page: PageId| page.is_among(file.id(), &pages);
         self.disk.drain_all();
         self.write_dirty(chosen)?;
         // Downwards, so that the frames are handed out again in the order of their addresses.
@@ -207,12 +207,11 @@ impl Pool {
         Ok(file.handle.drop_os_cache()?)
     }
 
-    /// The number of a file's pages that are in the pool.
-    pub fn resident_pages(&self, file: &PagedFile) -> usize {
-        let frames = self.frames.ids().map(|id| &self.frames[id]);
-        frames
-            .filter(|f| f.page().file() == file.id() && f.state().status() == Status::Ready)
-            .count()
+    /// How many of these pages of a file are in the pool.
+    pub fn resident_pages(&self, file: &PagedFile, pages: Range<u32>) -> usize {
+        let ready =
+            self.frames.ids().filter(|&id| self.frames[id].state().status() == Status::Ready);
+        ready.filter(|&id| self.frames[id].page().is_among(file.id(), &pages)).count()
     }
 }
 

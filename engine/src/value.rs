@@ -4,11 +4,15 @@
 //! How values are stored and ordered is not decided here.
 
 mod coerce;
+mod convert;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod text;
 
 use std::fmt;
+
+pub use convert::{AsValue, FromValue, Key};
 
 use crate::{Date, Decimal, Timestamp, Type};
 

@@ -44,6 +44,8 @@ pub(crate) struct Chunk {
     width: usize,
     taken: usize,
     refused: usize,
+    /// The last rows in a row that were refused.
+    refused_run: std::ops::Range<usize>,
 }
 
 impl Chunk {
@@ -54,7 +56,7 @@ impl Chunk {
     pub(crate) fn clear(&mut self) {
         self.cells.clear();
         self.origins.clear();
-        (self.taken, self.refused) = (0, 0);
+        (self.taken, self.refused, self.refused_run) = (0, 0, 0..0);
     }
 
     #[inline]
@@ -70,10 +72,11 @@ impl Chunk {
         has_row
     }
 
-    /// Takes the current row and all after it.
+    /// Takes up to `most` rows, from the current on.
     #[inline(always)]
-    pub(crate) fn take_rest(&mut self) -> impl Iterator<Item = Row<'_>> {
-        let first = std::mem::replace(&mut self.taken, self.origins.len()) - 1;
+    pub(crate) fn take_rest(&mut self, most: usize) -> impl Iterator<Item = Row<'_>> {
+        let first = self.taken - 1;
+        self.taken = first.saturating_add(most).min(self.origins.len());
         let (store, width) = (&self.cells, self.width);
         (first..self.taken).map(move |index| Row::new(store, width, index))
     }
@@ -86,6 +89,10 @@ impl Chunk {
     /// The caller did not want the current row after all.
     pub(crate) fn refuse(&mut self) {
         self.refused += 1;
+        if self.refused_run.end + 1 != self.taken {
+            self.refused_run.start = self.taken - 1;
+        }
+        self.refused_run.end = self.taken;
     }
 
     /// The rows that the caller has taken and kept.
@@ -96,6 +103,13 @@ impl Chunk {
     #[inline(always)]
     pub(crate) fn row(&self) -> Row<'_> {
         Row::new(&self.cells, self.width, self.taken - 1)
+    }
+
+    /// Where the last row that the caller kept came from.
+    pub(crate) fn last_kept(&self) -> Option<u16> {
+        let kept =
+            if self.refused_run.end == self.taken { self.refused_run.start } else { self.taken };
+        kept.checked_sub(1).map(|index| self.origins[index])
     }
 
     #[inline]

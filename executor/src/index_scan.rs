@@ -65,6 +65,7 @@ pub struct IndexScan {
     dead: Vec<u16>,
     /// Where the reads that the observer has not yet heard of begin, unless at the range's start.
     frontier: Option<Vec<u8>>,
+    last_entry: Vec<u8>,
     returned_before_rescan: u64,
     pins: PinSet,
 }
@@ -93,6 +94,7 @@ impl IndexScan {
             chunk_size: 1,
             dead: Vec::new(),
             frontier: None,
+            last_entry: Vec::new(),
             returned_before_rescan: 0,
             pins,
         }
@@ -125,6 +127,20 @@ impl IndexScan {
         self.current()
             .filter(|_| self.context.with_entries)
             .map(|(slot, item)| slot.batch.entry(item))
+    }
+
+    /// The entry of the last row that the caller kept, even after the scan has ended.
+    pub fn last_entry(&self) -> Option<&[u8]> {
+        self.entry_in_chunk().or(Some(&self.last_entry[..]).filter(|entry| !entry.is_empty()))
+    }
+
+    fn entry_in_chunk(&self) -> Option<&[u8]> {
+        let slot = self
+            .walk
+            .ring
+            .get(self.walk.place.batch)
+            .filter(|_| self.context.index.keep_entries)?;
+        Some(slot.batch.entry(&slot.batch.items[usize::from(self.chunk.last_kept()?)]))
     }
 
     /// Which range the current row is in.
@@ -173,6 +189,9 @@ impl IndexScan {
 
     /// Counts the chunk's rows towards the limits, and empties it.
     fn close_chunk(&mut self) {
+        let mut last_entry = std::mem::take(&mut self.last_entry);
+        self.entry_in_chunk().inspect(|&entry| entry.clone_into(&mut last_entry));
+        self.last_entry = last_entry;
         let returned = self.chunk.returned();
         let (tally, wasted) =
             (&mut self.walk.tally, std::mem::take(&mut self.chunk_items) as u64 - returned);

@@ -47,10 +47,10 @@ impl Scan {
         }
     }
 
-    /// The current row and those after it that have been copied already. The last becomes current.
+    /// Up to `most` rows that have been copied already, from the current on. The last becomes current.
     #[inline(always)]
-    pub fn take_rows(&mut self) -> impl Iterator<Item = Row<'_>> {
-        self.chunk().take_rest()
+    pub fn take_rows(&mut self, most: usize) -> impl Iterator<Item = Row<'_>> {
+        self.chunk().take_rest(most)
     }
 
     /// The current row failed the caller's filter, and does not count towards a limit.

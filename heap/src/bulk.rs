@@ -18,9 +18,14 @@ pub struct BulkTable {
 
 impl BulkTable {
     /// Loads into two new, empty files.
-    pub fn new(rows: Arc<PagedFile>, pieces: Arc<PagedFile>, fill_percent: u8) -> Result<Self> {
-        let (rows, pieces) = (BulkHeap::new(rows, fill_percent)?, BulkHeap::new(pieces, 100)?);
-        Ok(Self { rows, pieces, fill_percent })
+    pub fn new(rows: Arc<PagedFile>, pieces: Arc<PagedFile>) -> Result<Self> {
+        let (rows, pieces) = (BulkHeap::new(rows)?, BulkHeap::new(pieces)?);
+        Ok(Self { rows, pieces, fill_percent: 100 })
+    }
+
+    /// Fills pages only so far, from now on.
+    pub fn set_fill_percent(&mut self, percent: u8) {
+        (self.fill_percent, self.rows.reserve) = (percent, reserve_for(percent));
     }
 
     /// Adds a row after the others.
@@ -53,10 +58,10 @@ fn visible_page() -> Page {
 }
 
 impl BulkHeap {
-    fn new(file: Arc<PagedFile>, fill_percent: u8) -> Result<Self> {
+    fn new(file: Arc<PagedFile>) -> Result<Self> {
         Ok(Self {
             writer: BulkWriter::new(file)?,
-            reserve: reserve_for(fill_percent),
+            reserve: 0,
             page: Box::new(visible_page()),
             map: Box::new(PageKind::HeapMap.blank()),
             map_number: None,

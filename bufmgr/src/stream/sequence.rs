@@ -40,7 +40,7 @@ impl<I: Iterator<Item = PageNo>> PageSequence<I> {
         self.upcoming.front().copied()
     }
 
-    /// Pins the next page. Every call must be given the same pin set and file.
+    /// Pins the next page, or passes it if it cannot be read. Every call must be given the same pin set and file.
     pub fn next<'a>(
         &mut self,
         pins: &'a PinSet,
@@ -54,7 +54,7 @@ impl<I: Iterator<Item = PageNo>> PageSequence<I> {
             Some(pin) => {
                 pins.reap();
                 self.look_ahead(pins, page);
-                pin
+                Ok(pin)
             }
             None => {
                 if !self.stream.as_ref().is_some_and(|stream| stream.expects(page)) {
@@ -62,7 +62,7 @@ impl<I: Iterator<Item = PageNo>> PageSequence<I> {
                     self.stream =
                         pins.pool().settings().prefetch.then(|| ReadStream::new(pins, file));
                 }
-                pins.wait_for(file, page, || self.look_ahead(pins, page))?
+                pins.wait_for(file, page, || self.look_ahead(pins, page))
             }
         };
         self.upcoming.pop_front();
@@ -74,7 +74,7 @@ impl<I: Iterator<Item = PageNo>> PageSequence<I> {
                 self.stop(pins);
             }
         }
-        Ok(Some(pin))
+        pin.map(Some)
     }
 
     /// Lets go of the pages ahead. The visit can go on afterwards.

@@ -1,0 +1,246 @@
+//! The handle of an open database.
+
+use std::path::Path;
+use std::sync::{Arc, Weak};
+use std::thread::JoinHandle;
+
+use forescan_aio::{Disk, Lock};
+use parking_lot::Mutex;
+
+use crate::storage::Storage;
+use crate::{Builder, CheckReport, Error, Index, Info, Isolation, Loader, Record, Result, Schema};
+use crate::{Snapshot, Table, Transaction, TypedRow};
+
+/// An open database: a folder of tables and indexes.
+///
+/// Clones share it, across threads too. It closes when the last clone, snapshot, transaction and
+/// scan are gone; [`close`](Self::close) does so with a report of errors.
+#[derive(Clone)]
+pub struct Database(Arc<Open>);
+
+struct Open {
+    storage: Arc<Storage>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+    _lock: Lock,
+}
+
+/// Refers to a database without keeping it open.
+#[derive(Clone)]
+pub(crate) struct WeakDatabase(Weak<Open>);
+
+impl WeakDatabase {
+    pub(crate) fn upgrade(&self) -> Result<Database> {
+        self.0.upgrade().map(Database).ok_or(Error::Ended("database"))
+    }
+}
+
+impl Database {
+    /// The settings to open a database with.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// Opens the database in `folder` with the default settings, creating it if need be.
+    pub fn create(folder: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().create(folder)
+    }
+
+    /// Opens the database in `folder` with the default settings.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().open(folder)
+    }
+
+    pub(crate) fn open_with(
+        settings: Builder,
+        disk: Disk,
+        folder: &Path,
+        may_create: bool,
+    ) -> Result<Self> {
+        let (storage, _lock) = Storage::open(settings, disk, folder, may_create)?;
+        let storage = Arc::new(storage);
+        Ok(Self(Arc::new(Open { threads: Mutex::new(storage.start_threads()?), storage, _lock })))
+    }
+
+    #[inline]
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.0.storage
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakDatabase {
+        WeakDatabase(Arc::downgrade(&self.0))
+    }
+
+    #[inline]
+    pub(crate) fn check_owns<R>(&self, table: &Table<R>) -> Result<()> {
+        if table.database().0.as_ptr() == Arc::as_ptr(&self.0) {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "the handle of table {:?} is from another database, or from before it was reopened",
+            table.name()
+        )))
+    }
+
+    /// Checks that view number `serial` can read a table or index. False if the table is newer, and
+    /// so empty to it.
+    #[inline]
+    pub(crate) fn check_readable<R>(
+        &self,
+        serial: u64,
+        table: &Table<R>,
+        index: Option<&Index<R>>,
+    ) -> Result<bool> {
+        self.check_owns(table)?;
+        table.state().check_exists(serial)?;
+        let existed = table.state().created_at <= serial;
+        index.filter(|_| existed).map_or(Ok(()), |index| index.state().check_usable(serial))?;
+        Ok(existed)
+    }
+
+    /// The table of `R`s with this name: created if it is missing, else checked against `R`.
+    ///
+    /// # Errors
+    /// [`Error::Mismatch`] names each difference between `R` and the stored columns.
+    pub fn table<R: TypedRow>(&self, name: &str) -> Result<Table<R>> {
+        match self.open_table(name) {
+            Err(Error::NotFound { .. }) if !self.storage().settings.read_only => {
+                match self.load::<R>(name)?.commit() {
+                    Err(Error::AlreadyExists { .. }) => self.open_table(name)?.typed(),
+                    created => created,
+                }
+            }
+            found => found?.typed(),
+        }
+    }
+
+    /// An existing table, with rows as lists of values.
+    pub fn open_table(&self, name: &str) -> Result<Table> {
+        Ok(Table::untyped_from(self, self.storage().table(name)?))
+    }
+
+    /// Creates an empty table, with rows as lists of values.
+    pub fn create_table(&self, name: &str, schema: Schema) -> Result<Table> {
+        self.load_table(name, schema)?.commit()
+    }
+
+    /// Starts to load a new table of `R`s, which is much quicker than inserting.
+    pub fn load<R: TypedRow>(&self, name: &str) -> Result<Loader<R>> {
+        Loader::new(self, name, Schema::new(R::columns())?)
+    }
+
+    /// Starts to load a new table, with rows as lists of values.
+    pub fn load_table(&self, name: &str, schema: Schema) -> Result<Loader<Record>> {
+        Loader::new(self, name, schema)
+    }
+
+    /// Drops a table and its indexes. Snapshots from before can go on reading them.
+    pub fn drop_table(&self, name: &str) -> Result<()> {
+        self.storage().drop_table(name)
+    }
+
+    /// The names of all tables, in order.
+    pub fn table_names(&self) -> Vec<String> {
+        self.storage().tables().iter().map(|table| table.name.clone()).collect()
+    }
+
+    /// The database as it is now, for reading.
+    #[inline]
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot::new(self)
+    }
+
+    /// Runs `work` in a transaction, which is committed if it returns `Ok` and rolled back if not.
+    ///
+    /// After a conflict it waits for the winner and runs `work` again, for up to
+    /// [`write_timeout`](Builder::write_timeout). So `work` should have no other effects.
+    pub fn write<T>(&self, work: impl FnMut(&mut Transaction) -> Result<T>) -> Result<T> {
+        Transaction::run(self, work)
+    }
+
+    /// Like [`write`](Self::write), for work that can fail with errors of your own.
+    pub fn try_write<T, E: From<Error>>(
+        &self,
+        work: impl FnMut(&mut Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        Transaction::run(self, work)
+    }
+
+    /// Begins a transaction that you commit, and retry, yourself.
+    pub fn begin(&self) -> Result<Transaction> {
+        self.begin_with(self.storage().settings.isolation)
+    }
+
+    /// Begins a transaction with a given isolation.
+    pub fn begin_with(&self, isolation: Isolation) -> Result<Transaction> {
+        Transaction::begin(self, isolation)
+    }
+
+    /// Makes every deferred commit so far durable.
+    pub fn sync(&self) -> Result<()> {
+        let log = self.storage().log()?;
+        Ok(log.flush(log.end())?)
+    }
+
+    /// Writes all changes to the tables' files, so that the log can go. It also happens by itself.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.storage().log()?;
+        self.storage().checkpoint()
+    }
+
+    /// Frees the space of dead rows in every table for reuse. It also happens by itself.
+    pub fn vacuum(&self) -> Result<()> {
+        self.storage().vacuum_all(true)
+    }
+
+    /// Reads everything from the files, and reports any damage. Each table's writers wait while it is
+    /// checked, and its pages leave the cache first.
+    pub fn check(&self) -> Result<CheckReport> {
+        self.storage().check()
+    }
+
+    /// Describes the tables, the indexes and the log.
+    pub fn info(&self) -> Result<Info> {
+        Info::of(self.storage())
+    }
+
+    /// Copies the database into a new or empty folder, as of some moment during the call. Readers and
+    /// writers go on; changes to tables and indexes themselves wait.
+    pub fn backup(&self, destination: impl AsRef<Path>) -> Result<()> {
+        let (storage, destination) = (self.storage(), destination.as_ref());
+        storage.back_up(destination)?;
+        // Replaying its log now leaves a copy that can be opened read-only.
+        let settings =
+            storage.settings.clone().read_only(false).cache_size(16 << 20).auto_vacuum(false);
+        Self::open_with(settings, storage.disk().clone(), destination, false)?.close()
+    }
+
+    /// Ends writing, makes everything durable and empties the log. Other handles can still read, and
+    /// the folder stays locked until they are gone.
+    pub fn close(self) -> Result<()> {
+        self.0.shut_down()
+    }
+}
+
+impl Open {
+    fn shut_down(&self) -> Result<()> {
+        self.storage.begin_closing();
+        // A thread that panicked has reported that already.
+        self.threads.lock().drain(..).for_each(|thread| drop(thread.join()));
+        if self.storage.settings.read_only { Ok(()) } else { self.storage.checkpoint() }
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        self.shut_down().unwrap_or_else(
+            |error| tracing::warn!(%error, "closing failed; the next open will replay the log"),
+        );
+        self.storage.disk().drain_all();
+    }
+}
+
+impl std::fmt::Debug for Database {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Database").field(&self.storage().folder()).finish()
+    }
+}

@@ -1,0 +1,108 @@
+//! A description of a database, for people and for monitoring.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use forescan_bufmgr::{PAGE_SIZE, PagedFile};
+
+use crate::storage::Storage;
+use crate::storage::catalog::{IndexState, TableState};
+use crate::{IndexColumn, Result, Schema};
+
+/// From [`Database::info`](crate::Database::info).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Info {
+    /// The tables, by name.
+    pub tables: Vec<TableInfo>,
+    /// The bytes of log that recovery would have to replay now.
+    pub log_bytes: u64,
+    /// How many transactions and vacuums have ended since the oldest open snapshot was taken, if any
+    /// is open. A number that keeps growing means a forgotten snapshot.
+    pub oldest_snapshot_age: Option<u64>,
+    /// The I/O method in use: `"uring"`, `"worker"` or `"sync"`.
+    pub io_method: &'static str,
+}
+
+/// One table of an [`Info`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TableInfo {
+    /// Its name.
+    pub name: String,
+    /// Its columns.
+    pub schema: Schema,
+    /// Its rows.
+    pub rows: u64,
+    /// Versions that have been deleted, replaced or rolled back, and still take space.
+    pub dead_rows: u64,
+    /// Its size, without indexes.
+    pub bytes: u64,
+    /// How full inserts make each page, in percent.
+    pub fill_factor: u8,
+    /// Its indexes, oldest first.
+    pub indexes: Vec<IndexInfo>,
+}
+
+/// One index of a [`TableInfo`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct IndexInfo {
+    /// Its name.
+    pub name: String,
+    /// The columns of its key.
+    pub key: Vec<IndexColumn>,
+    /// Its included columns.
+    pub included: Vec<String>,
+    /// Whether it is unique.
+    pub unique: bool,
+    /// Its size.
+    pub bytes: u64,
+}
+
+fn bytes(file: &PagedFile) -> u64 {
+    u64::from(file.pages()) * PAGE_SIZE as u64
+}
+
+impl Info {
+    pub(crate) fn of(storage: &Storage) -> Result<Self> {
+        let snapshots = &storage.transactions.snapshots;
+        let oldest = snapshots.oldest_held();
+        Ok(Self {
+            oldest_snapshot_age: oldest.map(|oldest| snapshots.latest().serial - oldest),
+            tables: storage
+                .tables()
+                .iter()
+                .map(|table| TableInfo::of(storage, table))
+                .collect::<Result<_>>()?,
+            log_bytes: storage.log_length(),
+            io_method: storage.disk().method(),
+        })
+    }
+}
+
+impl TableInfo {
+    fn of(storage: &Storage, table: &TableState) -> Result<Self> {
+        let shape = table.shape();
+        Ok(Self {
+            name: table.name.clone(),
+            schema: shape.schema.clone(),
+            rows: table.rows.load(Relaxed),
+            dead_rows: storage.count_dead_rows(table)?,
+            bytes: table.heap.heaps().iter().map(|heap| bytes(heap.file())).sum(),
+            fill_factor: table.fill_factor,
+            indexes: shape.indexes.iter().map(|index| IndexInfo::of(index)).collect(),
+        })
+    }
+}
+
+impl IndexInfo {
+    fn of(index: &IndexState) -> Self {
+        Self {
+            name: index.name.clone(),
+            key: index.key_columns(),
+            included: index.included_columns(),
+            unique: index.definition.is_unique,
+            bytes: bytes(index.file()),
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! What forescan's own tests need and users do not. None of it is stable.
+
+use std::sync::Arc;
+
+use forescan_aio::Disk;
+use forescan_bufmgr::{Pool, Settings};
+
+use crate::{Builder, Database};
+
+impl Builder {
+    /// Runs on this disk, simulated usually, and does upkeep on the writers' own threads so that a
+    /// run is a function of its seed.
+    pub fn on_disk(mut self, disk: Disk) -> Self {
+        (self.disk, self.background) = (Some(disk), false);
+        self
+    }
+
+    /// Whether background threads do the upkeep.
+    pub fn background_threads(mut self, background: bool) -> Self {
+        self.background = background;
+        self
+    }
+
+    /// Changes the pool's settings.
+    pub fn tune(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(&mut self.pool);
+        self
+    }
+}
+
+impl Database {
+    /// The buffer pool.
+    pub fn pool(&self) -> &Arc<Pool> {
+        &self.storage().pool
+    }
+}

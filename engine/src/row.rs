@@ -1,0 +1,137 @@
+//! Rows, as the caller sees them: owned, or borrowed from a scan.
+
+use std::fmt;
+
+use crate::{Column, Error, FromValue, Result, Value, ValueRef};
+
+/// A row whose columns are known only at run time: a value for each.
+pub type Record = Vec<Value>;
+
+/// A Rust type that holds a table's row.
+pub trait Row: Sized + 'static {
+    /// Builds one from a value for each of its columns.
+    fn from_ref(row: RowRef<'_>) -> Result<Self>;
+
+    /// A value for each of its columns.
+    fn to_values(&self) -> impl Iterator<Item = ValueRef<'_>>;
+}
+
+/// A [`Row`] whose columns are known at compile time.
+pub trait TypedRow: Row {
+    /// Its columns, in the order in which it reads and gives their values.
+    fn columns() -> Vec<Column>;
+}
+
+impl Row for Record {
+    #[inline]
+    fn from_ref(row: RowRef<'_>) -> Result<Self> {
+        Ok(row.values().map(ValueRef::to_value).collect())
+    }
+
+    #[inline]
+    fn to_values(&self) -> impl Iterator<Item = ValueRef<'_>> {
+        self.iter().map(Value::as_ref)
+    }
+}
+
+/// A row that is lent by a scan, with no allocation.
+#[derive(Clone, Copy)]
+pub struct RowRef<'a> {
+    row: forescan_executor::Row<'a>,
+    columns: &'a [Column],
+}
+
+/// Names a column of a row: by its position (`usize`), which is quicker, or by its name (`&str`).
+pub trait ColumnRef: fmt::Debug + sealed::Position {}
+
+impl ColumnRef for usize {}
+impl ColumnRef for &str {}
+
+mod sealed {
+    use crate::Column;
+
+    pub trait Position {
+        fn position(&self, columns: &[Column]) -> Option<usize>;
+    }
+
+    impl Position for usize {
+        #[inline(always)]
+        fn position(&self, _: &[Column]) -> Option<usize> {
+            Some(*self)
+        }
+    }
+
+    impl Position for &str {
+        fn position(&self, columns: &[Column]) -> Option<usize> {
+            columns.iter().position(|column| column.name() == *self)
+        }
+    }
+}
+
+impl<'a> RowRef<'a> {
+    #[inline(always)]
+    pub(crate) fn new(row: forescan_executor::Row<'a>, columns: &'a [Column]) -> Self {
+        Self { row, columns }
+    }
+
+    /// The row's columns.
+    pub fn columns(self) -> &'a [Column] {
+        self.columns
+    }
+
+    /// One value, as a Rust type. Use an `Option` for a column that allows NULL.
+    #[inline(always)]
+    pub fn get<T: FromValue<'a>>(self, column: impl ColumnRef) -> Result<T> {
+        let position = column.position(self.columns);
+        let found = position.and_then(|at| {
+            Some(ValueRef::from_datum(self.row.get(at)?, self.columns.get(at)?.ty()))
+        });
+        match found.and_then(T::from_value) {
+            Some(value) => Ok(value),
+            None => Err(unreadable(self.columns, position, &column, std::any::type_name::<T>())),
+        }
+    }
+
+    /// All values.
+    #[inline]
+    pub fn values(self) -> impl Iterator<Item = ValueRef<'a>> {
+        self.row
+            .values()
+            .zip(self.columns)
+            .map(|(datum, column)| ValueRef::from_datum(datum, column.ty()))
+    }
+
+    /// An owned copy.
+    pub fn to_row<R: Row>(self) -> Result<R> {
+        R::from_ref(self)
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn unreadable(
+    columns: &[Column],
+    position: Option<usize>,
+    asked: &dyn fmt::Debug,
+    target: &str,
+) -> Error {
+    let Some(column) = position.and_then(|position| columns.get(position)) else {
+        let name = format!("{asked:?}");
+        return Error::not_found(
+            "column",
+            name.trim_matches('"'),
+            columns.iter().map(Column::name),
+        );
+    };
+    let (name, ty, or_null) =
+        (column.name(), column.ty(), if column.is_nullable() { " or NULL" } else { "" });
+    Error::invalid(format!(
+        "column {name:?} holds {ty}{or_null}, and this value cannot be read as {target}"
+    ))
+}
+
+impl fmt::Debug for RowRef<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.columns.iter().map(Column::name).zip(self.values())).finish()
+    }
+}

@@ -1,0 +1,56 @@
+//! Snapshots, for reading.
+
+use forescan_bufmgr::PinSet;
+use forescan_heap::{Stamp, Viewer};
+
+use crate::look_up::LookUp;
+use crate::{Database, Index, Key, Result, Row, Scan, Scannable};
+
+/// The database as it was at one moment. Reading it never blocks, and is never refused because of a
+/// writer. While it or one of its scans lives, the row versions that it sees are kept.
+#[derive(Clone)]
+pub struct Snapshot {
+    view: forescan_heap::Snapshot,
+    db: Database,
+}
+
+impl Snapshot {
+    pub(crate) fn new(db: &Database) -> Self {
+        Self { view: db.storage().transactions.snapshots.latest(), db: db.clone() }
+    }
+
+    /// The first row that has `key` in an index.
+    ///
+    /// # Errors
+    /// [`Error::Conflict`](crate::Error::Conflict) if the index is newer than the snapshot.
+    pub fn get<R: Row>(&self, index: &Index<R>, key: impl Key) -> Result<Option<R>> {
+        if !self.db.check_readable(self.view.serial, index.table(), Some(index))? {
+            return Ok(None);
+        }
+        let (pins, viewer) = (
+            PinSet::new(&self.db.storage().pool),
+            Viewer { view: &self.view, own: Stamp::default() },
+        );
+        LookUp { db: &self.db, pins: &pins, viewer, index, transaction: None }.get(key)
+    }
+
+    /// The first row for each key, in the order given, with the reads overlapped.
+    pub fn get_many<R: Row>(
+        &self,
+        index: &Index<R>,
+        keys: impl IntoIterator<Item = impl Key>,
+    ) -> Result<Vec<Option<R>>> {
+        self.scan(index).first_of_each(keys)
+    }
+
+    /// Starts to describe a scan of an index, or of a table in the order of storage.
+    pub fn scan<R>(&self, source: &impl Scannable<R>) -> Scan<R> {
+        Scan::new(&self.db, self.view.clone(), source, None)
+    }
+}
+
+impl std::fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Snapshot").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,121 @@
+//! An open database, behind its public handles: its files, its catalog and their upkeep.
+//!
+//! Locks are taken in this order: `changing_catalog`, a table's `upkeep`, its `gate`, `manifest`,
+//! an index's unique lock, page latches, the transactions' state, the log.
+
+mod backup;
+pub(crate) mod catalog;
+pub(crate) mod check;
+mod checkpoint;
+pub(crate) mod ddl;
+pub(crate) mod manifest;
+mod open;
+pub(crate) mod records;
+pub(crate) mod upkeep;
+pub(crate) mod vacuum;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use catalog::TableState;
+use forescan_aio::Disk;
+use forescan_bufmgr::{Demand, PinSet, Pool};
+use forescan_executor::Reader;
+use forescan_heap::Stamp;
+use forescan_wal::Wal;
+use manifest::Manifest;
+use parking_lot::{Mutex, RwLock};
+
+use crate::transaction::Transactions;
+use crate::{Builder, Error, Progress, Result};
+
+pub(crate) struct Storage {
+    pub(crate) pool: Arc<Pool>,
+    pub(crate) transactions: Transactions,
+    pub(crate) settings: Builder,
+    /// Tells this database's tokens from another's.
+    pub(crate) id: u64,
+    tables: RwLock<BTreeMap<String, Arc<TableState>>>,
+    /// As last written. A checkpoint holds it throughout.
+    manifest: Mutex<Manifest>,
+    /// Held by whoever changes the catalog, and by a backup, which needs it to stand still.
+    changing_catalog: Mutex<()>,
+    next_file: AtomicU32,
+    /// Where recovery would begin.
+    redo_point: AtomicU64,
+    /// Set while a backup needs the log.
+    keep_log: AtomicBool,
+    alarm: upkeep::Alarm,
+}
+
+impl Storage {
+    pub(crate) fn disk(&self) -> &Disk {
+        self.pool.disk()
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.pool.folder()
+    }
+
+    /// The log, for a caller that means to write.
+    #[inline]
+    pub(crate) fn log(&self) -> Result<&Wal> {
+        match self.pool.log() {
+            Some(_) if self.alarm.is_closing() => Err(Error::Ended("database")),
+            Some(log) => Ok(log),
+            None => Err(Error::ReadOnly),
+        }
+    }
+
+    /// The bytes of log that recovery would replay.
+    #[inline]
+    pub(crate) fn log_length(&self) -> u64 {
+        self.pool.log().map_or(0, |log| log.end().0.saturating_sub(self.redo_point.load(Relaxed)))
+    }
+
+    pub(crate) fn tables(&self) -> Vec<Arc<TableState>> {
+        self.tables.read().values().cloned().collect()
+    }
+
+    pub(crate) fn table(&self, name: &str) -> Result<Arc<TableState>> {
+        let tables = self.tables.read();
+        tables.get(name).cloned().ok_or_else(|| Error::not_found("table", name, tables.keys()))
+    }
+
+    pub(crate) fn reader(&self, snapshot: forescan_heap::Snapshot, own: Stamp) -> Reader {
+        Reader {
+            snapshot,
+            own,
+            snapshots: self.transactions.snapshots.clone(),
+            pool: self.pool.clone(),
+        }
+    }
+
+    /// For work that goes through all the pages that it names.
+    pub(crate) fn thorough_pins(&self) -> PinSet {
+        let pins = PinSet::new(&self.pool);
+        pins.set_demand(Demand::All);
+        pins
+    }
+
+    /// A counter that tells the application how some long work is going.
+    pub(crate) fn meter<'a>(
+        &'a self,
+        task: &'static str,
+        subject: &'a str,
+        total: u64,
+    ) -> impl FnMut() + 'a {
+        let mut done = 0;
+        move || {
+            done += 1;
+            if (done % 1024 == 1 || done == total)
+                && let Some(report) = &self.settings.on_progress
+            {
+                report(Progress { task, subject, done, total: total.max(done) });
+            }
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Checks a database: every page, each tree's structure, every index against its heap, and the
+//! visibility map against the pages.
+//!
+//! An index is compared with a sorted list of the entries that it should have, so a check reads
+//! the heap in order however the keys are scattered.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use forescan_btree::split_entry;
+use forescan_bufmgr::{At, PageNo, PageSequence, PinSet, Tid};
+use forescan_heap::{Heap, HeapPage, SlotState, Snapshot, Stamp, Viewer};
+
+use super::Storage;
+use super::catalog::{IndexState, NEVER, TableState};
+use super::ddl::Uniqueness;
+use crate::{Error, Result};
+
+/// One damaged stretch of a disk should not bury the rest of the report.
+const MOST_PROBLEMS_PER_HEAP: usize = 20;
+
+/// What [`Database::check`](crate::Database::check) found.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct CheckReport {
+    /// The number of tables checked.
+    pub tables: u64,
+    /// The number of indexes checked.
+    pub indexes: u64,
+    /// The number of pages in them.
+    pub pages: u64,
+    /// The damage, each an [`Error::Corrupt`]. Empty if all is well.
+    pub problems: Vec<Error>,
+}
+
+impl CheckReport {
+    /// Notes damage, and passes on any other failure. Returns whether all was well.
+    fn note(&mut self, outcome: Result<()>) -> Result<bool> {
+        match outcome {
+            Err(damage @ Error::Corrupt { .. }) => self.problems.push(damage),
+            other => return other.map(|()| true),
+        }
+        Ok(false)
+    }
+}
+
+impl Storage {
+    pub(crate) fn check(&self) -> Result<CheckReport> {
+        let mut report = CheckReport::default();
+        for table in self.tables() {
+            let (_upkeep, _no_writers) = (table.upkeep.lock(), table.gate.write());
+            if table.check_exists(NEVER).is_ok() {
+                self.check_table(&table, &mut report)?;
+            }
+        }
+        Ok(report)
+    }
+
+    fn check_table(&self, table: &TableState, report: &mut CheckReport) -> Result<()> {
+        let (pins, problems_before, indexes) =
+            (self.thorough_pins(), report.problems.len(), table.shape().indexes.clone());
+        // It is the files that are in question, not what the pool remembers of them.
+        for file in table.files() {
+            self.pool.evict(&file, 0..u32::MAX)?;
+            report.pages += u64::from(file.pages());
+        }
+        report.tables += 1;
+        report.indexes += indexes.len() as u64;
+        for heap in table.heap.heaps() {
+            self.check_heap(table, heap, report)?;
+        }
+        let (snapshot, rows) = self.transactions.settled(|| table.rows.load(Relaxed));
+        let heap_is_sound = report.problems.len() == problems_before
+            && report.note(self.check_rows(table, snapshot.clone(), rows))?;
+        for index in &indexes {
+            let outcome = match heap_is_sound {
+                true => self.check_index(table, index, &snapshot),
+                false => index.index.tree.check(&pins, |_, _, _| Ok(())).map_err(Error::from),
+            };
+            report.note(outcome)?;
+        }
+        Ok(())
+    }
+
+    fn check_heap(&self, table: &TableState, heap: &Heap, report: &mut CheckReport) -> Result<()> {
+        let (pins, problems_before) = (self.thorough_pins(), report.problems.len());
+        if !report.note(heap.map(&pins).map(drop).map_err(Error::from))? {
+            return Ok(());
+        }
+        let mut meter = self.meter("checking pages", &table.name, heap.file().pages().into());
+        let mut pages = PageSequence::new(heap.pages());
+        while pages.peek().is_some()
+            && report.problems.len() < problems_before + MOST_PROBLEMS_PER_HEAP
+        {
+            let check = |pin: Option<_>| {
+                pin.map_or(Ok(0), |pin| heap.check_page(&pins, &pin, &self.transactions.snapshots))
+            };
+            report.note(
+                pages.next(&pins, heap.file()).and_then(check).map(drop).map_err(Error::from),
+            )?;
+            meter();
+        }
+        Ok(())
+    }
+
+    /// Reads every value of every row, and counts the rows.
+    fn check_rows(
+        &self,
+        table: &TableState,
+        snapshot: Snapshot,
+        recorded: Option<u64>,
+    ) -> Result<()> {
+        let (columns, mut rows) = (table.shape().schema.columns().len(), 0);
+        let mut scan = self.scan_all(table, (0..columns).collect(), snapshot);
+        let mut meter = self.meter("checking rows", &table.name, recorded.unwrap_or_default());
+        while scan.advance()? {
+            rows += 1;
+            meter();
+        }
+        let Some(recorded) = recorded.filter(|&recorded| recorded != rows) else { return Ok(()) };
+        let detail = format!("it has {rows} rows, and should have {recorded}");
+        Err(Error::Corrupt { path: table.heap.rows.file().path().into(), page: None, detail })
+    }
+
+    fn check_index(
+        &self,
+        table: &TableState,
+        index: &IndexState,
+        snapshot: &Snapshot,
+    ) -> Result<()> {
+        let (pins, file) = (self.thorough_pins(), index.file());
+        let unfit = |error: Error| match error {
+            Error::Duplicate { .. } | Error::TooLarge { .. } => {
+                Error::Corrupt { path: file.path().into(), page: None, detail: error.to_string() }
+            }
+            other => other,
+        };
+        let mut expected = self.sorted_entries(table, index, snapshot.clone()).map_err(unfit)?;
+        let mut next = expected.next_entry()?.map(<[u8]>::to_vec);
+        let (mut uniqueness, mut duplicate, mut last_leaf) =
+            (Uniqueness::new(index), Ok(()), PageNo::default());
+        let missing = |entry: &[u8], leaf| {
+            file.corrupt(leaf, format!("the row at {} has no entry", tid_of(entry)))
+        };
+        let mut meter = self.meter("checking index", &index.name, table.rows.load(Relaxed));
+        index.index.tree.check(&pins, |entry, leaf, is_dead| {
+            last_leaf = leaf;
+            match &mut next {
+                Some(wanted) if wanted[..] < *entry || (wanted == entry && is_dead) => {
+                    Err(missing(wanted, leaf))
+                }
+                Some(wanted) if wanted == entry => {
+                    duplicate =
+                        std::mem::replace(&mut duplicate, Ok(())).and(uniqueness.check(entry));
+                    match expected.next_entry()? {
+                        Some(following) => following.clone_into(wanted),
+                        None => next = None,
+                    }
+                    meter();
+                    Ok(())
+                }
+                _ if leads_to_unseen_chain(&pins, table, tid_of(entry), snapshot)? => Ok(()),
+                _ => Err(file.corrupt(
+                    leaf,
+                    format!("an entry leads to {}, which is not its row", tid_of(entry)),
+                )),
+            }
+        })?;
+        next.map_or(duplicate.map_err(unfit), |wanted| Err(missing(&wanted, last_leaf).into()))
+    }
+
+    /// The exact number of dead versions and stubs.
+    pub(crate) fn count_dead_rows(&self, table: &TableState) -> Result<u64> {
+        let (pins, heap) = (self.thorough_pins(), &table.heap.rows);
+        let map = heap.map(&pins)?;
+        let (mut pages, mut dead) =
+            (PageSequence::new(heap.pages().filter(|&page| !map.view().is_all_visible(page))), 0);
+        while let Some(pin) = pages.next(&pins, heap.file())? {
+            dead += heap.check_page(&pins, &pin, &self.transactions.snapshots)?;
+        }
+        Ok(dead)
+    }
+}
+
+fn tid_of(entry: &[u8]) -> Tid {
+    split_entry(entry).map(|(_, tid)| tid).unwrap_or_default()
+}
+
+/// An entry that no visible row accounts for must lead to a chain that is dead or not yet committed.
+fn leads_to_unseen_chain(
+    pins: &PinSet,
+    table: &TableState,
+    tid: Tid,
+    snapshot: &Snapshot,
+) -> forescan_bufmgr::Result<bool> {
+    let file = table.heap.rows.file();
+    if tid.page.0 >= file.pages() || forescan_heap::Map::owns(tid.page) {
+        return Ok(false);
+    }
+    let pin = pins.pin(file, tid.page)?;
+    let latch = pin.read();
+    let page = HeapPage::parse(&latch).at(&pin)?;
+    let visible =
+        page.visible(tid.slot, Viewer { view: snapshot, own: Stamp::default() }).at(&pin)?;
+    Ok(visible.is_none() && !matches!(page.state(tid.slot), SlotState::Free | SlotState::Successor))
+}

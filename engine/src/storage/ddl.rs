@@ -1,0 +1,292 @@
+//! Changes to the catalog: creating and dropping tables and indexes, and adding columns.
+//!
+//! New files are written and synced first, past the log. Replacing the manifest then makes the
+//! change, at once or not at all. Readers go on throughout.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use forescan_aio::Mode;
+use forescan_btree::{Sorted, Sorter};
+use forescan_bufmgr::{FileId, PagedFile, Pool, Role};
+use forescan_executor::{Plan, Scan, TableScan};
+use forescan_heap::{Datum, Snapshot, Stamp};
+use parking_lot::{MutexGuard, RwLockWriteGuard};
+
+use super::Storage;
+use super::catalog::{IndexKeys, IndexState, NEVER, Shape, TableState};
+use super::manifest::{IndexDefinition, Manifest, TableEntry};
+use crate::{Column, Error, Result, Schema};
+
+/// Files that are removed again unless the manifest comes to name them.
+pub(crate) struct NewFiles {
+    pool: Arc<Pool>,
+    ids: Vec<FileId>,
+}
+
+impl NewFiles {
+    pub(crate) fn new(storage: &Storage) -> Self {
+        Self { pool: storage.pool.clone(), ids: Vec::new() }
+    }
+
+    pub(crate) fn create(&mut self, storage: &Storage, role: Role) -> Result<Arc<PagedFile>> {
+        storage.log()?.check_running()?;
+        let id = storage.next_file.fetch_update(Relaxed, Relaxed, |id| id.checked_add(1));
+        let id = FileId(id.map_err(|_| Error::invalid("the database has used up its file ids"))?);
+        self.ids.push(id);
+        Ok(self.pool.open_file(id, role, Mode::CreateNew, 0)?)
+    }
+}
+
+impl Drop for NewFiles {
+    fn drop(&mut self) {
+        self.ids.iter().for_each(|&id| remove_file(&self.pool, id));
+    }
+}
+
+/// Whoever has the file open can still read it. If this fails, the next open removes it.
+fn remove_file(pool: &Pool, id: FileId) {
+    let _ = pool.disk().remove(&pool.folder().join(id.file_name()));
+}
+
+/// Keeps other changes of the catalog, vacuum and writers away from one table.
+type Exclusion<'a> = (RwLockWriteGuard<'a, ()>, MutexGuard<'a, ()>, MutexGuard<'a, ()>);
+
+impl Storage {
+    fn exclude<'a>(&'a self, table: &'a TableState) -> Result<Exclusion<'a>> {
+        self.log()?;
+        let (catalog, upkeep) = (self.changing_catalog.lock(), table.upkeep.lock());
+        table.check_exists(NEVER)?;
+        Ok((table.gate.write(), upkeep, catalog))
+    }
+
+    /// Makes a change durable, and then lets `apply` make it in memory, before any checkpoint looks.
+    fn commit_change<T>(
+        &self,
+        files: Option<NewFiles>,
+        edit: impl FnOnce(&mut Manifest),
+        apply: impl FnOnce() -> T,
+    ) -> Result<T> {
+        if let Some(mut files) = files {
+            self.disk().sync_dir(self.folder())?;
+            files.ids.clear();
+        }
+        let mut manifest = self.manifest.lock();
+        let mut next = manifest.clone();
+        edit(&mut next);
+        self.replace_manifest(&mut manifest, next)?;
+        Ok(apply())
+    }
+
+    fn change_table(
+        &self,
+        table: &TableState,
+        shape: Shape,
+        files: Option<NewFiles>,
+        edit: impl FnOnce(&mut TableEntry),
+    ) -> Result<()> {
+        let edit = |manifest: &mut Manifest| {
+            manifest
+                .tables
+                .iter_mut()
+                .find(|entry| entry.name == table.name)
+                .map(edit)
+                .unwrap_or_default()
+        };
+        self.commit_change(files, edit, || table.set_shape(shape))
+    }
+
+    pub(crate) fn check_name_is_free(&self, name: &str) -> Result<()> {
+        let is_taken = self.tables.read().contains_key(name);
+        if is_taken {
+            Err(Error::AlreadyExists { what: "table", name: name.into() })
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Adds a table whose files have been loaded.
+    pub(crate) fn add_table(
+        &self,
+        files: NewFiles,
+        mut table: TableState,
+    ) -> Result<Arc<TableState>> {
+        let _catalog = self.changing_catalog.lock();
+        self.log()?;
+        self.check_name_is_free(&table.name)?;
+        let rows = table.rows.load(Relaxed);
+        let entry = table.entry(rows);
+        let apply = || {
+            // The loaded rows are all-visible, so it is the table that older snapshots must not see.
+            table.created_at = if rows > 0 { self.transactions.new_view() } else { 0 };
+            table.changed_at = table.created_at.into();
+            let table = Arc::new(table);
+            self.tables.write().insert(table.name.clone(), table.clone());
+            table
+        };
+        let edit = |manifest: &mut Manifest| {
+            manifest.tables.push(entry);
+            manifest.tables.sort_by(|a, b| a.name.cmp(&b.name));
+        };
+        self.commit_change(Some(files), edit, apply)
+    }
+
+    pub(crate) fn drop_table(&self, name: &str) -> Result<()> {
+        let table = self.table(name)?;
+        let _alone = self.exclude(&table)?;
+        self.transactions.doom_users(self.log()?, &table)?;
+        let edit = |manifest: &mut Manifest| manifest.tables.retain(|entry| entry.name != name);
+        self.commit_change(None, edit, || {
+            self.tables.write().remove(name);
+            table.changed_at.store(NEVER, SeqCst);
+            table.dropped_at.store(self.transactions.new_view(), SeqCst);
+        })?;
+        table.files().iter().for_each(|file| remove_file(&self.pool, file.id()));
+        Ok(())
+    }
+
+    pub(crate) fn add_column(&self, table: &TableState, column: Column) -> Result<()> {
+        if !column.is_nullable() && column.default().is_none() {
+            return Err(Error::invalid(format!(
+                "the new column {:?} needs a default, or must allow NULL",
+                column.name()
+            )));
+        }
+        let _alone = self.exclude(table)?;
+        let shape = table.shape();
+        if shape.schema.position(column.name()).is_some() {
+            return Err(Error::AlreadyExists { what: "column", name: column.name().into() });
+        }
+        let schema = Schema::new(shape.schema.columns().iter().cloned().chain([column]))?;
+        self.change_table(table, Shape::new(schema.clone(), shape.indexes.clone()), None, |entry| {
+            entry.schema = schema
+        })
+    }
+
+    /// Builds an index, unless one of that name exists; either way, returns the one of that name.
+    pub(crate) fn create_index(
+        &self,
+        table: &TableState,
+        name: &str,
+        definition: IndexDefinition,
+    ) -> Result<Arc<IndexState>> {
+        let _alone = self.exclude(table)?;
+        let mut shape = Shape::clone(&table.shape());
+        if let Ok(existing) = shape.index(name) {
+            return Ok(existing.clone());
+        }
+        // The build need not wait for open writers, nor index their rows: they can no longer commit.
+        let snapshot = self.transactions.doom_users(self.log()?, table)?;
+        let (keys, created_at) =
+            (IndexKeys::new(name.into(), definition, &shape.schema), snapshot.serial);
+        let mut entries = self.sorted_entries(table, &keys, snapshot)?;
+
+        let mut files = NewFiles::new(self);
+        let mut builder =
+            forescan_btree::Builder::new(&self.pool, files.create(self, Role::Index)?)?;
+        let mut uniqueness = Uniqueness::new(&keys);
+        let mut meter = self.meter("writing index", name, table.rows.load(Relaxed));
+        while let Some(entry) = entries.next_entry()? {
+            uniqueness.check(entry)?;
+            builder.push(entry)?;
+            meter();
+        }
+        let index = IndexState::new(keys, builder.finish()?, created_at);
+        shape.indexes.push(index.clone());
+        self.change_table(table, shape, Some(files), |entry| entry.indexes.push(index.entry()))?;
+        Ok(index)
+    }
+
+    pub(crate) fn drop_index(&self, table: &TableState, name: &str) -> Result<()> {
+        let _alone = self.exclude(table)?;
+        let mut shape = Shape::clone(&table.shape());
+        let index = shape.index(name)?.clone();
+        shape.indexes.retain(|index| index.name != name);
+        self.change_table(table, shape, None, |entry| {
+            entry.indexes.retain(|index| index.name != name)
+        })?;
+        // Writers will stop recording this index's keys, so whoever may have read it cannot commit.
+        let doomed = self.transactions.doom_users(self.log()?, table);
+        index.mark_dropped(self.transactions.new_view());
+        table.changed_at.store(self.transactions.snapshots.latest().serial, SeqCst);
+        remove_file(&self.pool, index.file().id());
+        doomed.map(drop)
+    }
+
+    /// A scan of some columns of every row that `snapshot` sees.
+    pub(super) fn scan_all(
+        &self,
+        table: &TableState,
+        columns: Vec<usize>,
+        snapshot: Snapshot,
+    ) -> Scan {
+        let (reader, layout) =
+            (self.reader(snapshot, Stamp::default()), table.shape().layout.clone());
+        let plan = Plan {
+            reader,
+            table: table.heap.clone(),
+            layout,
+            columns,
+            reverse: false,
+            limit: None,
+            to_the_end: true,
+        };
+        Scan::Table(Box::new(TableScan::new(plan)))
+    }
+
+    /// The entries that an index should have for `snapshot`: each row's, under its chain's root.
+    pub(super) fn sorted_entries(
+        &self,
+        table: &TableState,
+        keys: &IndexKeys,
+        snapshot: Snapshot,
+    ) -> Result<Sorted> {
+        let mut scan = self.scan_all(
+            table,
+            keys.codec.columns.iter().map(|key| key.column).collect(),
+            snapshot,
+        );
+        let mut sorter = Sorter::new(
+            self.disk(),
+            &self.settings.spill_folder(self.folder()),
+            self.settings.work_memory,
+        );
+        let (mut entry, mut meter) =
+            (Vec::new(), self.meter("sorting keys", &keys.name, table.rows.load(Relaxed)));
+        while scan.advance()? {
+            entry.clear();
+            let row = scan.row();
+            keys.encode(|place| row.get(place).unwrap_or(Datum::Null), &mut entry)?;
+            entry.extend(scan.tid().unwrap_or_default().to_bytes());
+            sorter.push(&entry)?;
+            meter();
+        }
+        Ok(sorter.finish()?)
+    }
+}
+
+/// Looks for equal keys among sorted entries, if the index is unique.
+pub(super) struct Uniqueness<'a> {
+    keys: &'a IndexKeys,
+    previous: Vec<u8>,
+}
+
+impl<'a> Uniqueness<'a> {
+    pub(super) fn new(keys: &'a IndexKeys) -> Self {
+        Self { keys, previous: Vec::new() }
+    }
+
+    #[inline]
+    pub(super) fn check(&mut self, entry: &[u8]) -> Result<()> {
+        if self.keys.definition.is_unique
+            && let Some(length) = self.keys.codec.unique_prefix(entry)
+        {
+            if self.previous == entry[..length] {
+                return Err(self.keys.duplicate(entry));
+            }
+            self.previous.clear();
+            self.previous.extend_from_slice(&entry[..length]);
+        }
+        Ok(())
+    }
+}

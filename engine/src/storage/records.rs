@@ -1,0 +1,74 @@
+//! The log records that begin and commit a transaction. All others are changes to pages.
+//!
+//! ```text
+//! begin:   2, transaction u64
+//! commit:  3, transaction u64, then for each table changed: its id u32, rows added u64, removed u64
+//! ```
+//!
+//! A transaction's begin comes before any page that names it, so after a crash no id that left a
+//! trace is used again, and one with no commit is aborted.
+
+use bytes::{Buf, BufMut};
+use forescan_bufmgr::FileId;
+use forescan_bufmgr::redo::PAGE_RECORD;
+use forescan_heap::Xid;
+
+const BEGIN: u8 = 2;
+const COMMIT: u8 = 3;
+
+/// What a transaction did to one table. An update counts as both.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RowCounts {
+    pub(crate) added: u64,
+    pub(crate) removed: u64,
+}
+
+pub(crate) enum Record<'a> {
+    Pages(&'a [u8]),
+    Begin(Xid),
+    Commit(Xid, Vec<(FileId, RowCounts)>),
+}
+
+pub(crate) fn put_begin(out: &mut Vec<u8>, xid: Xid) {
+    out.put_u8(BEGIN);
+    out.put_u64_le(xid.0);
+}
+
+pub(crate) fn put_commit(
+    out: &mut Vec<u8>,
+    xid: Xid,
+    tables: impl Iterator<Item = (FileId, RowCounts)>,
+) {
+    out.put_u8(COMMIT);
+    out.put_u64_le(xid.0);
+    for (table, counts) in tables {
+        out.put_u32_le(table.0);
+        out.put_u64_le(counts.added);
+        out.put_u64_le(counts.removed);
+    }
+}
+
+pub(crate) fn decode(mut bytes: &[u8]) -> Option<Record<'_>> {
+    let kind = bytes.try_get_u8().ok()?;
+    if kind == PAGE_RECORD {
+        return Some(Record::Pages(bytes));
+    }
+    let xid =
+        Xid(bytes.try_get_u64_le().ok().filter(|xid| (Xid::FIRST.0..1 << 62).contains(xid))?);
+    let mut tables = Vec::new();
+    while !bytes.is_empty() {
+        let table = FileId(bytes.try_get_u32_le().ok()?);
+        tables.push((
+            table,
+            RowCounts {
+                added: bytes.try_get_u64_le().ok()?,
+                removed: bytes.try_get_u64_le().ok()?,
+            },
+        ));
+    }
+    match kind {
+        BEGIN => Some(Record::Begin(xid)),
+        COMMIT => Some(Record::Commit(xid, tables)),
+        _ => None,
+    }
+}

@@ -1,0 +1,171 @@
+//! Vacuum: frees what pruning alone cannot, because indexes point at it.
+//!
+//! The order is what makes it safe (invariant 1): fix the dead TIDs, remove their index entries,
+//! free their slots, and only then mark their pages all-visible. Pages that are all-visible already
+//! are not read, so its cost follows the changes, apart from one pass over each index.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use forescan_bufmgr::{PageSequence, PinSet, Tid, pause};
+use forescan_heap::{Heap, Xid};
+
+use super::Storage;
+use super::catalog::{NEVER, TableState};
+use super::upkeep::Urgency;
+use crate::Result;
+
+/// Vacuum is due when a fifth of a table is garbage, and at least this many versions or pieces.
+const LEAST_GARBAGE: [u64; 2] = [200, 16];
+/// Fresh rows need vacuum too, to be marked all-visible for index-only scans.
+const LEAST_INSERTS: u64 = 10_000;
+
+/// What a table is owed by vacuum, besides its heaps' garbage.
+#[derive(Default)]
+pub(crate) struct Debt {
+    inserts: AtomicU64,
+    /// For each heap, the deleted versions that the last vacuum had to leave, and its latest view.
+    lingering: [AtomicU64; 2],
+    lingering_since: AtomicU64,
+    /// No aborted transaction below this has a trace left in the table.
+    clean_below: AtomicU64,
+}
+
+impl Debt {
+    pub(crate) fn count_inserts(&self, rows: u64) {
+        self.inserts.fetch_add(rows, Relaxed);
+    }
+}
+
+impl TableState {
+    fn garbage_allowed(&self) -> [u64; 2] {
+        let sizes = [self.rows.load(Relaxed), self.heap.pieces.file().pages().into()];
+        [0, 1].map(|heap| LEAST_GARBAGE[heap] + sizes[heap] / 5)
+    }
+
+    pub(crate) fn make_vacuum_due(&self) {
+        self.heap.rows.add_garbage(self.garbage_allowed()[0]);
+    }
+
+    #[inline]
+    pub(crate) fn vacuum_urgency(&self) -> Urgency {
+        let heaps = self.heap.heaps().into_iter().zip(self.garbage_allowed());
+        let for_garbage = heaps.map(|(heap, allowed)| Urgency::of(heap.garbage(), allowed));
+        let for_inserts = Urgency::of(
+            self.debt.inserts.load(Relaxed),
+            LEAST_INSERTS + self.rows.load(Relaxed) / 5,
+        );
+        for_garbage.fold(for_inserts.min(Urgency::Due), Urgency::max)
+    }
+
+    /// Counts what lingered as garbage again, once the snapshots that could see it have ended.
+    pub(crate) fn collect_lingering(&self, oldest_view: impl FnOnce() -> Option<u64>) {
+        let debt = &self.debt;
+        if debt.lingering.iter().any(|count| count.load(Relaxed) > 0)
+            && oldest_view().is_none_or(|oldest| oldest > debt.lingering_since.load(Relaxed))
+        {
+            self.heap
+                .heaps()
+                .iter()
+                .zip(&debt.lingering)
+                .for_each(|(heap, count)| heap.add_garbage(count.swap(0, Relaxed)));
+        }
+    }
+}
+
+impl Storage {
+    /// Vacuums every table, and then forgets the aborted transactions that have no trace left.
+    pub(crate) fn vacuum_all(&self, report: bool) -> Result<()> {
+        self.log()?;
+        let mut clean_below = self.transactions.oldest_running();
+        for table in self.tables() {
+            self.vacuum_if(&table, report, || true)?;
+            clean_below = clean_below.min(Xid(table.debt.clean_below.load(Relaxed)));
+        }
+        self.transactions.forget_aborted_below(clean_below);
+        Ok(())
+    }
+
+    /// Asks `is_due` only once any vacuum under way has ended.
+    pub(crate) fn vacuum_if(
+        &self,
+        table: &TableState,
+        report: bool,
+        is_due: impl FnOnce() -> bool,
+    ) -> Result<()> {
+        let _upkeep = table.upkeep.lock();
+        if !is_due() || table.check_exists(NEVER).is_err() {
+            return Ok(());
+        }
+        let (pins, debt, oldest_running) =
+            (self.thorough_pins(), &table.debt, self.transactions.oldest_running());
+        debt.inserts.store(0, Relaxed);
+        for (heap, lingering) in table.heap.heaps().into_iter().zip(&debt.lingering) {
+            let garbage = heap.garbage();
+            heap.remove_garbage(garbage);
+            let left = self
+                .vacuum_heap(table, heap, &pins, report)
+                .inspect_err(|_| heap.add_garbage(garbage))?;
+            lingering.store(left, Relaxed);
+        }
+        debt.clean_below.store(oldest_running.0, Relaxed);
+        // A view from after the vacuum is what lets the deleted index pages be reused.
+        debt.lingering_since.store(self.transactions.new_view() - 1, Relaxed);
+        tracing::debug!(table = table.name, lingering = debt.lingering[0].load(Relaxed), "vacuum");
+        Ok(())
+    }
+
+    /// Returns how many deleted versions had to stay.
+    fn vacuum_heap(
+        &self,
+        table: &TableState,
+        heap: &Heap,
+        pins: &PinSet,
+        report: bool,
+    ) -> Result<u64> {
+        let (map, horizon) = (heap.map(pins)?, self.transactions.snapshots.horizon());
+        let untidy = || heap.pages().filter(|&page| !map.view().is_all_visible(page));
+        let mut meter =
+            report.then(|| self.meter("vacuuming", &table.name, untidy().count() as u64));
+        let (mut pages, mut stubs, mut lingering) = (PageSequence::new(untidy()), Vec::new(), 0);
+        while let Some(pin) = pages.next(pins, heap.file())? {
+            let page = pin.page();
+            lingering +=
+                heap.vacuum_page(pins, &pin, &horizon, [], |slot| stubs.push(Tid { page, slot }))?;
+            drop(pin);
+            if size_of_val(&stubs[..]) >= self.settings.work_memory {
+                pages.stop(pins);
+                self.free_stubs(table, pins, &std::mem::take(&mut stubs))?;
+            }
+            self.pace_writer()?;
+            meter.iter_mut().for_each(|meter| meter());
+        }
+        self.free_stubs(table, pins, &stubs)?;
+        map.rewind_search();
+        Ok(lingering)
+    }
+
+    /// `stubs` is sorted.
+    fn free_stubs(&self, table: &TableState, pins: &PinSet, stubs: &[Tid]) -> Result<()> {
+        if stubs.is_empty() {
+            return Ok(());
+        }
+        pause::point("vacuum: before indexes");
+        for index in &table.shape().indexes {
+            index.index.tree.vacuum(pins, |tid| stubs.binary_search(&tid).is_ok())?;
+            self.pace_writer()?;
+        }
+        pause::point("vacuum: before freeing slots");
+        let (heap, horizon) = (&table.heap.rows, self.transactions.snapshots.horizon());
+        let by_page = || stubs.chunk_by(|a, b| a.page == b.page);
+        let mut pages = PageSequence::new(by_page().map(|on_page| on_page[0].page));
+        for on_page in by_page() {
+            if let Some(pin) = pages.next(pins, heap.file())? {
+                heap.vacuum_page(pins, &pin, &horizon, on_page.iter().map(|tid| tid.slot), drop)?;
+            }
+            self.pace_writer()?;
+        }
+        pages.stop(pins);
+        Ok(())
+    }
+}

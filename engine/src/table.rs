@@ -1,0 +1,220 @@
+//! The handle of a table.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use forescan_bufmgr::Tid;
+use forescan_heap::{Cells, Field};
+
+use crate::database::WeakDatabase;
+use crate::storage::catalog::{Shape, TableState};
+use crate::{
+    Column, Database, Error, Index, IndexBuilder, Pages, Record, Result, Row, RowRef, Schema,
+    TypedRow,
+};
+
+/// A table whose rows are `R`s. It is cheap to clone, and does not keep the database open.
+pub struct Table<R = Record> {
+    binding: Arc<Binding>,
+    row: PhantomData<fn(R) -> R>,
+}
+
+/// Ties a row type to a table's columns, as they were when the handle was made.
+struct Binding {
+    db: WeakDatabase,
+    state: Arc<TableState>,
+    shape: Arc<Shape>,
+    /// For each of the row type's columns: where it is in the table, and what it is.
+    positions: Vec<usize>,
+    fields: Vec<Field>,
+    columns: Arc<[Column]>,
+}
+
+impl Table {
+    pub(crate) fn untyped_from(db: &Database, state: Arc<TableState>) -> Self {
+        Self::in_stored_order(db.downgrade(), state)
+    }
+}
+
+impl<R> Table<R> {
+    fn bind(
+        db: WeakDatabase,
+        state: Arc<TableState>,
+        shape: Arc<Shape>,
+        positions: Vec<usize>,
+    ) -> Self {
+        let fields = positions.iter().map(|&position| shape.layout.fields()[position]).collect();
+        let columns =
+            positions.iter().map(|&position| shape.schema.columns()[position].clone()).collect();
+        Self {
+            binding: Arc::new(Binding { db, state, shape, positions, fields, columns }),
+            row: PhantomData,
+        }
+    }
+
+    pub(crate) fn in_stored_order(db: WeakDatabase, state: Arc<TableState>) -> Self {
+        let shape = state.shape();
+        let positions = (0..shape.schema.columns().len()).collect();
+        Self::bind(db, state, shape, positions)
+    }
+
+    /// The table's name.
+    pub fn name(&self) -> &str {
+        &self.state().name
+    }
+
+    /// The columns of this handle's rows, in their order.
+    pub fn columns(&self) -> &[Column] {
+        &self.binding.columns
+    }
+
+    /// The table's columns as they are stored now.
+    pub fn schema(&self) -> Schema {
+        self.state().shape().schema.clone()
+    }
+
+    /// The same table, with rows as lists of values.
+    pub fn untyped(&self) -> Table {
+        Table::in_stored_order(self.binding.db.clone(), self.state().clone())
+    }
+
+    /// The same table, with rows of type `T`. Columns are matched by name.
+    ///
+    /// # Errors
+    /// [`Error::Mismatch`] names each difference between `T` and the stored columns.
+    pub fn typed<T: TypedRow>(&self) -> Result<Table<T>> {
+        let (wanted, shape) = (Schema::new(T::columns())?, self.state().shape());
+        let describe = |column: &Column| {
+            format!("{}{}", column.ty(), if column.is_nullable() { "?" } else { "" })
+        };
+        let (mut positions, mut differences) = (Vec::new(), Vec::new());
+        for column in wanted.columns() {
+            let (name, position) = (column.name(), shape.schema.position(column.name()));
+            match position.map(|position| describe(&shape.schema.columns()[position])) {
+                None => differences.push(format!("column {name:?} is not stored")),
+                Some(stored) if stored != describe(column) => {
+                    differences.push(format!(
+                        "column {name:?} is stored as {stored}, not {}",
+                        describe(column)
+                    ));
+                }
+                Some(_) => positions.extend(position),
+            }
+        }
+        let extra =
+            shape.schema.columns().iter().filter(|stored| wanted.position(stored.name()).is_none());
+        differences.extend(
+            extra.map(|stored| format!("the stored column {:?} has no field", stored.name())),
+        );
+        if !differences.is_empty() {
+            return Err(Error::Mismatch { name: self.name().into(), differences });
+        }
+        Ok(Table::bind(self.binding.db.clone(), self.state().clone(), shape, positions))
+    }
+
+    /// Starts to describe an index, to create it or to open it.
+    pub fn index(&self, name: &str) -> IndexBuilder<R> {
+        IndexBuilder::new(self.clone(), name)
+    }
+
+    /// An existing index.
+    pub fn open_index(&self, name: &str) -> Result<Index<R>> {
+        Ok(Index::new(self.clone(), self.state().shape().index(name)?.clone()))
+    }
+
+    /// The names of the table's indexes.
+    pub fn index_names(&self) -> Vec<String> {
+        self.state().shape().indexes.iter().map(|index| index.name.clone()).collect()
+    }
+
+    /// Drops an index. Snapshots from before can go on using it.
+    pub fn drop_index(&self, name: &str) -> Result<()> {
+        self.database().upgrade()?.storage().drop_index(self.state(), name)
+    }
+
+    /// Adds a column at the end, at once: existing rows are not rewritten, but read as having its
+    /// default, or NULL. Returns a handle that has the column. Older handles go on working: they
+    /// insert its default, and their updates leave it alone.
+    pub fn add_column(&self, column: Column) -> Result<Table> {
+        self.database().upgrade()?.storage().add_column(self.state(), column)?;
+        Ok(self.untyped())
+    }
+
+    /// Frees the space of this table's dead rows for reuse.
+    pub fn vacuum(&self) -> Result<()> {
+        let db = self.database().upgrade()?;
+        db.storage().log()?;
+        db.storage().vacuum_if(self.state(), true, || true)
+    }
+
+    /// The table's pages, to bring them into the cache or drop them from it.
+    pub fn pages(&self) -> Pages {
+        Pages::new(
+            self.database().clone(),
+            self.state().heap.heaps().map(|heap| heap.file().clone()).into(),
+        )
+    }
+
+    #[inline]
+    pub(crate) fn database(&self) -> &WeakDatabase {
+        &self.binding.db
+    }
+
+    #[inline]
+    pub(crate) fn state(&self) -> &Arc<TableState> {
+        &self.binding.state
+    }
+
+    pub(crate) fn shape(&self) -> &Shape {
+        &self.binding.shape
+    }
+
+    #[inline]
+    pub(crate) fn positions(&self) -> &[usize] {
+        &self.binding.positions
+    }
+
+    pub(crate) fn shared_columns(&self) -> Arc<[Column]> {
+        self.binding.columns.clone()
+    }
+
+    /// A handle whose rows have only these columns of the table.
+    pub(crate) fn narrowed(&self, positions: Vec<usize>) -> Table {
+        Table::bind(
+            self.binding.db.clone(),
+            self.state().clone(),
+            self.binding.shape.clone(),
+            positions,
+        )
+    }
+
+    /// The row whose stored form is `bytes`.
+    pub(crate) fn decode(&self, (tid, bytes): (Tid, &[u8])) -> Result<R>
+    where
+        R: Row,
+    {
+        thread_local!(static CELLS: Cell<Cells> = Cell::default());
+        let (Binding { fields, shape, columns, .. }, mut cells) =
+            (&*self.binding, CELLS.try_with(Cell::take).unwrap_or_default());
+        let copied = cells.push_fields(fields, bytes, shape.layout.defaults());
+        copied.map_err(|damage| self.state().heap.rows.file().corrupt(tid.page, damage.0))?;
+        let row =
+            R::from_ref(RowRef::new(forescan_executor::Row::new(&cells, fields.len(), 0), columns));
+        cells.clear();
+        let _ = CELLS.try_with(|kept| kept.set(cells));
+        row
+    }
+}
+
+impl<R> Clone for Table<R> {
+    fn clone(&self) -> Self {
+        Self { binding: self.binding.clone(), row: PhantomData }
+    }
+}
+
+impl<R> std::fmt::Debug for Table<R> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Table").field(&self.name()).finish()
+    }
+}

@@ -1,0 +1,404 @@
+//! Transactions that write.
+
+mod commit;
+mod key_set;
+mod operation;
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
+
+use commit::Candidate;
+pub(crate) use commit::Transactions;
+use forescan_btree::KeyRange;
+use forescan_bufmgr::{FileId, PinSet, Tid};
+use forescan_heap::{Stamp, Viewer, Xid};
+use key_set::KeySet;
+use parking_lot::Mutex;
+
+use crate::look_up::LookUp;
+use crate::storage::catalog::TableState;
+use crate::storage::records::RowCounts;
+use crate::{Database, Error, Index, Key, Result, Row, Scan, Scannable, Table, ValueRef};
+
+/// How far a transaction is kept apart from those that run beside it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Isolation {
+    /// As if transactions ran one at a time: one that read what another has since changed gets
+    /// [`Error::Conflict`] when it commits.
+    #[default]
+    Serializable,
+    /// Only two writers of the same row or unique key conflict. This allows write skew.
+    Snapshot,
+}
+
+/// When a commit reaches the disk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Durability {
+    /// Before the commit returns.
+    #[default]
+    Durable,
+    /// Within a fraction of a second, or with the next durable commit. A crash may lose the newest
+    /// deferred commits, each as a whole.
+    Deferred,
+}
+
+/// A transaction that can write. It sees the database as it was when it began, and its own changes.
+///
+/// [`Database::write`] commits one and retries it after a conflict. One that is dropped is rolled
+/// back. An operation that fails has no effect, and the transaction can go on.
+pub struct Transaction {
+    snapshot: forescan_heap::Snapshot,
+    shared: Arc<Shared>,
+    durability: Durability,
+    /// [`Xid::NONE`] until the first write, and again after the end.
+    xid: Xid,
+    op: u32,
+    tables: RefCell<Vec<Used>>,
+    writes: KeySet,
+    /// Set by a conflict, to the transaction that won if there was one.
+    conflicted: Cell<Option<Option<Xid>>>,
+    is_broken: Cell<bool>,
+    row: Vec<u8>,
+    keys: Vec<u8>,
+    pins: PinSet,
+    db: Database,
+}
+
+/// What a transaction shares with its scans.
+pub(crate) struct Shared {
+    has_ended: AtomicBool,
+    /// What it has read, if it is serializable.
+    reads: Option<Mutex<KeySet>>,
+}
+
+impl Shared {
+    #[inline]
+    pub(crate) fn check_open(&self) -> Result<()> {
+        if self.has_ended.load(Relaxed) { Err(Error::Ended("transaction")) } else { Ok(()) }
+    }
+
+    pub(crate) fn is_serializable(&self) -> bool {
+        self.reads.is_some()
+    }
+
+    /// Notes that the transaction depends on a range of an index, or on all of a table.
+    pub(crate) fn note_read(&self, file: FileId, range: KeyRange<'_>) {
+        self.reads.as_ref().inspect(|reads| reads.lock().add(file, range));
+    }
+}
+
+/// A table that a transaction has read or changed.
+struct Used {
+    table: Arc<TableState>,
+    counts: RowCounts,
+}
+
+impl Used {
+    fn is_changed(&self) -> bool {
+        self.counts.added + self.counts.removed > 0
+    }
+}
+
+/// For a delete, which has no new values.
+const NO_VALUES: Option<(&[usize], std::iter::Empty<ValueRef<'static>>)> = None;
+
+impl Transaction {
+    pub(crate) fn begin(db: &Database, isolation: Isolation) -> Result<Self> {
+        let storage = db.storage();
+        storage.log()?;
+        let is_serializable = isolation == Isolation::Serializable;
+        let transactions = &storage.transactions;
+        Ok(Self {
+            snapshot: if is_serializable {
+                transactions.open_validator()
+            } else {
+                transactions.snapshots.latest()
+            },
+            shared: Arc::new(Shared {
+                has_ended: false.into(),
+                reads: is_serializable.then(Mutex::default),
+            }),
+            durability: storage.settings.durability,
+            xid: Xid::NONE,
+            op: 0,
+            tables: RefCell::default(),
+            writes: KeySet::default(),
+            conflicted: Cell::new(None),
+            is_broken: Cell::new(false),
+            row: Vec::new(),
+            keys: Vec::new(),
+            pins: PinSet::new(&storage.pool),
+            db: db.clone(),
+        })
+    }
+
+    /// Chooses when this transaction's commit reaches the disk.
+    pub fn set_durability(&mut self, durability: Durability) {
+        self.durability = durability;
+    }
+
+    /// Adds a row.
+    ///
+    /// # Errors
+    /// [`Error::Duplicate`] if a unique index has its key, or [`Error::Conflict`] if another
+    /// transaction is writing that key.
+    pub fn insert<R: Row>(&mut self, table: &Table<R>, row: &R) -> Result<()> {
+        self.db.check_owns(table)?;
+        self.change_row(table.state(), None, Some((table.positions(), row.to_values())))
+    }
+
+    /// Adds a row from borrowed values, one for each of [`Table::columns`].
+    pub fn insert_values<R>(&mut self, table: &Table<R>, values: &[ValueRef<'_>]) -> Result<()> {
+        self.db.check_owns(table)?;
+        self.change_row(table.state(), None, Some((table.positions(), values.iter().copied())))
+    }
+
+    /// Changes the row that has `key` in a unique index. Returns whether there was one.
+    pub fn update<R: Row>(
+        &mut self,
+        index: &Index<R>,
+        key: impl Key,
+        change: impl FnOnce(&mut R),
+    ) -> Result<bool> {
+        let mut bytes = Vec::new();
+        let Some(tid) = self.look_up(index)?.find_unique(key, &mut bytes)? else {
+            return Ok(false);
+        };
+        self.update_row(index.table(), (tid, &bytes), change).map(|()| true)
+    }
+
+    /// Deletes the row that has `key` in a unique index. Returns whether there was one.
+    pub fn delete<R>(&mut self, index: &Index<R>, key: impl Key) -> Result<bool> {
+        let mut bytes = Vec::new();
+        let Some(tid) = self.look_up(index)?.find_unique(key, &mut bytes)? else {
+            return Ok(false);
+        };
+        self.change_row(index.table().state(), Some((tid, &bytes)), NO_VALUES).map(|()| true)
+    }
+
+    /// Changes every row of one of this transaction's scans, and returns how many. If one fails,
+    /// those before it stay changed.
+    pub fn update_all<R: Row>(
+        &mut self,
+        scan: Scan<R>,
+        mut change: impl FnMut(&mut R),
+    ) -> Result<u64> {
+        self.change_all(scan, |tx, table, old| tx.update_row(table, old, &mut change))
+    }
+
+    /// Deletes every row of one of this transaction's scans, and returns how many. If one fails,
+    /// those before it stay deleted.
+    pub fn delete_all<R>(&mut self, scan: Scan<R>) -> Result<u64> {
+        self.change_all(scan, |tx, table, old| tx.change_row(table.state(), Some(old), NO_VALUES))
+    }
+
+    fn update_row<R: Row>(
+        &mut self,
+        table: &Table<R>,
+        old: (Tid, &[u8]),
+        change: impl FnOnce(&mut R),
+    ) -> Result<()> {
+        let mut row = table.decode(old)?;
+        change(&mut row);
+        self.change_row(table.state(), Some(old), Some((table.positions(), row.to_values())))
+    }
+
+    fn change_all<R>(
+        &mut self,
+        scan: Scan<R>,
+        mut change: impl FnMut(&mut Self, &Table<R>, (Tid, &[u8])) -> Result<()>,
+    ) -> Result<u64> {
+        let (table, mut rows) = scan.open_to_change(&self.shared)?;
+        let (mut bytes, mut changed) = (Vec::new(), 0);
+        while let Some(root) = rows.next_tid()? {
+            let (heap, viewer) = (&table.state().heap, self.viewer());
+            if let Some(version) =
+                forescan_executor::read_row(&self.pins, heap, root, viewer, &mut bytes)?
+            {
+                change(self, &table, (version, &bytes))?;
+                changed += 1;
+            }
+        }
+        Ok(changed)
+    }
+
+    /// The first row that has `key` in an index.
+    pub fn get<R: Row>(&self, index: &Index<R>, key: impl Key) -> Result<Option<R>> {
+        self.look_up(index)?.get(key)
+    }
+
+    /// The first row for each key, in the order given, with the reads overlapped.
+    pub fn get_many<R: Row>(
+        &self,
+        index: &Index<R>,
+        keys: impl IntoIterator<Item = impl Key>,
+    ) -> Result<Vec<Option<R>>> {
+        self.scan(index).first_of_each(keys)
+    }
+
+    /// Starts to describe a scan of an index or a table. It will see this transaction's changes so
+    /// far and none that come later, and fails once the transaction has ended.
+    pub fn scan<R>(&self, source: &impl Scannable<R>) -> Scan<R> {
+        let mut scan = Scan::new(
+            &self.db,
+            self.snapshot.clone(),
+            source,
+            Some((self.stamp(), self.shared.clone())),
+        );
+        let (table, index) = source.parts();
+        if let Err(error) = self.enter(table, index) {
+            scan.fail(error);
+        }
+        scan
+    }
+
+    fn look_up<'a, R>(&'a self, index: &'a Index<R>) -> Result<LookUp<'a, R>> {
+        self.enter(index.table(), Some(index))?;
+        Ok(LookUp {
+            db: &self.db,
+            pins: &self.pins,
+            viewer: self.viewer(),
+            index,
+            transaction: Some(&self.shared),
+        })
+    }
+
+    /// Checks that a table can be read, and remembers that it was.
+    fn enter<R>(&self, table: &Table<R>, index: Option<&Index<R>>) -> Result<()> {
+        self.check_open()?;
+        self.db.check_owns(table)?;
+        self.use_table(table.state())?;
+        index.map_or(Ok(()), |index| index.state().check_usable(self.snapshot.serial))
+    }
+
+    #[inline]
+    fn use_table(&self, table: &Arc<TableState>) -> Result<usize> {
+        table.check_exists(self.snapshot.serial)?;
+        if table.changed_at.load(SeqCst) > self.snapshot.serial {
+            return Err(self.conflict(None));
+        }
+        let mut tables = self.tables.borrow_mut();
+        Ok(tables.iter().position(|used| Arc::ptr_eq(&used.table, table)).unwrap_or_else(|| {
+            tables.push(Used { table: table.clone(), counts: RowCounts::default() });
+            tables.len() - 1
+        }))
+    }
+
+    fn stamp(&self) -> Stamp {
+        Stamp { xid: self.xid, op: self.op }
+    }
+
+    fn viewer(&self) -> Viewer<'_> {
+        Viewer { view: &self.snapshot, own: self.stamp() }
+    }
+
+    #[inline]
+    fn check_open(&self) -> Result<()> {
+        if self.is_broken.get() {
+            return Err(Error::invalid(
+                "a failed write could not be taken back, so the transaction can only roll back",
+            ));
+        }
+        Ok(())
+    }
+
+    fn conflict(&self, winner: Option<Xid>) -> Error {
+        self.conflicted.set(Some(winner));
+        Error::Conflict
+    }
+
+    /// Makes the transaction's changes permanent, and visible to those that begin afterwards.
+    ///
+    /// # Errors
+    /// After [`Error::Conflict`] it has been rolled back. After [`Error::Io`] it is in doubt: when the
+    /// database is opened again, it is there whole or not at all.
+    pub fn commit(mut self) -> Result<()> {
+        self.try_commit()
+    }
+
+    /// Undoes the transaction's changes. Dropping it does the same.
+    pub fn rollback(self) {}
+
+    fn try_commit(&mut self) -> Result<()> {
+        self.check_open()?;
+        self.shared.has_ended.store(true, SeqCst);
+        if !self.tables.get_mut().iter().any(Used::is_changed) {
+            return Ok(());
+        }
+        let (storage, mut writes) = (self.db.storage(), std::mem::take(&mut self.writes));
+        let log = storage.log()?;
+        log.check_running()?;
+        let mut reads = self.shared.reads.as_ref().map(|reads| std::mem::take(&mut *reads.lock()));
+        reads.iter_mut().chain([&mut writes]).for_each(KeySet::seal);
+        let (xid, serial, durability, tables) =
+            (self.xid, self.snapshot.serial, self.durability, self.tables.borrow());
+        let candidate =
+            Candidate { xid, serial, tables: &tables, reads: reads.as_ref(), writes, durability };
+        let needs = storage
+            .transactions
+            .log_commit(log, candidate)
+            .map_err(|winner| self.conflict(winner))?;
+        self.xid = Xid::NONE;
+        storage.transactions.finish_commits(log, needs)
+    }
+
+    /// Runs `work` and commits, again after each conflict until `timeout` has passed.
+    pub(crate) fn run<T, E: From<Error>>(
+        db: &Database,
+        mut work: impl FnMut(&mut Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        /// A change of the catalog can outlast any timeout, and deserves a retry all the same.
+        const LEAST_ATTEMPTS: u32 = 3;
+        let (storage, mut deadline) = (db.storage(), None);
+        for attempt in 1.. {
+            let mut tx = Self::begin(db, storage.settings.isolation)?;
+            let outcome =
+                work(&mut tx).and_then(|value| tx.try_commit().map(|()| value).map_err(E::from));
+            let Some(winner) = tx.conflicted.get().filter(|_| outcome.is_err()) else {
+                return outcome;
+            };
+            drop(tx);
+            let deadline =
+                *deadline.get_or_insert_with(|| Instant::now() + storage.settings.write_timeout);
+            if attempt >= LEAST_ATTEMPTS && Instant::now() >= deadline {
+                return outcome;
+            }
+            winner.inspect(|&winner| storage.transactions.wait_for(winner, deadline));
+            if attempt > 1 {
+                // At random, so that two that keep meeting fall out of step.
+                std::thread::sleep(Duration::from_micros(fastrand::u64(..20 << attempt.min(9))));
+            }
+        }
+        unreachable!("the attempts end at the deadline")
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        let (storage, tables) = (self.db.storage(), self.tables.take());
+        self.shared.has_ended.store(true, SeqCst);
+        if self.shared.is_serializable() {
+            storage.transactions.close_validator(self.snapshot.serial);
+        }
+        if self.xid != Xid::NONE {
+            storage.transactions.abort(self.xid);
+            tables.iter().for_each(|used| used.table.count_abort(used.counts));
+        }
+        if self.op > 0 && !std::thread::panicking() {
+            // Our own snapshot must not hold vacuum back.
+            self.snapshot = storage.transactions.snapshots.latest();
+            storage.after_transaction(tables.iter().map(|used| &*used.table));
+        }
+    }
+}
+
+impl std::fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Transaction").field("writes", &self.op).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,302 @@
+//! The order of transactions: ids, validation, the commit record, and becoming visible.
+//!
+//! One mutex covers validating a commit, publishing its writes to later validators and appending
+//! its record, so log order is serial order. The wait for the disk happens outside it, shared by
+//! all who wait. A commit becomes visible only after those before it, and if it is durable, only
+//! after its record is (invariant 18).
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::Instant;
+
+use forescan_bufmgr::{Lsn, Pool, pause};
+use forescan_heap::{Snapshot, Snapshots, View, Xid};
+use forescan_wal::Wal;
+use parking_lot::{Condvar, Mutex};
+
+use super::key_set::KeySet;
+use super::{Durability, Used};
+use crate::Result;
+use crate::storage::catalog::{NEVER, TableState};
+use crate::storage::manifest::CommitStatus;
+use crate::storage::records;
+use crate::storage::upkeep::Urgency;
+
+/// Past either of these, the older half of the history is merged into one entry.
+const MOST_HISTORY: usize = 4096;
+const MOST_HISTORY_BYTES: usize = 16 << 20;
+/// Every snapshot carries the aborted ids, so vacuum is asked to clear them out at this many.
+const MOST_ABORTED: usize = 1024;
+
+pub(crate) struct Transactions {
+    pub(crate) snapshots: Arc<Snapshots>,
+    state: Mutex<State>,
+    ended: Condvar,
+    pool: Arc<Pool>,
+    last_commit: AtomicU64,
+    /// Aborts since vacuum last tried to forget some.
+    fresh_aborts: AtomicUsize,
+}
+
+struct State {
+    next: Xid,
+    /// Those that have written and are not visible yet, in ascending order.
+    running: Vec<Xid>,
+    aborted: Arc<[Xid]>,
+    serial: u64,
+    /// Those with a commit record, in log order, with how much of the log must first be durable.
+    committing: VecDeque<(Xid, Lsn)>,
+    /// The writes that some open serializable transaction does not see, in log order.
+    history: VecDeque<Written>,
+    history_bytes: usize,
+    /// How many serializable transactions are open on each view.
+    validators: BTreeMap<u64, usize>,
+}
+
+struct Written {
+    xid: Xid,
+    /// The first view that sees it.
+    visible_at: u64,
+    keys: KeySet,
+}
+
+/// A transaction that asks to commit.
+pub(super) struct Candidate<'a> {
+    pub(super) xid: Xid,
+    pub(super) serial: u64,
+    pub(super) tables: &'a [Used],
+    /// Sealed. None under snapshot isolation.
+    pub(super) reads: Option<&'a KeySet>,
+    pub(super) writes: KeySet,
+    pub(super) durability: Durability,
+}
+
+impl Transactions {
+    /// Whatever `status` has as running was cut off, and so has aborted.
+    pub(crate) fn new(status: CommitStatus, pool: &Arc<Pool>) -> Self {
+        let mut aborted = [status.aborted, status.running].concat();
+        aborted.sort_unstable();
+        let state = State {
+            next: status.next,
+            running: Vec::new(),
+            aborted: aborted.into(),
+            serial: 0,
+            committing: VecDeque::new(),
+            history: VecDeque::new(),
+            history_bytes: 0,
+            validators: BTreeMap::new(),
+        };
+        Self {
+            snapshots: Arc::new(Snapshots::new(state.view(pool))),
+            fresh_aborts: state.aborted.len().into(),
+            state: Mutex::new(state),
+            ended: Condvar::new(),
+            pool: pool.clone(),
+            last_commit: AtomicU64::new(0),
+        }
+    }
+
+    fn publish(&self, state: &mut State) -> u64 {
+        state.serial += 1;
+        self.snapshots.publish(state.view(&self.pool));
+        self.ended.notify_all();
+        state.serial
+    }
+
+    /// Starts a new view, though nothing has committed, and gives its serial number.
+    pub(crate) fn new_view(&self) -> u64 {
+        self.publish(&mut self.state.lock())
+    }
+
+    /// A snapshot for a serializable transaction, which must end with [`Self::close_validator`].
+    pub(super) fn open_validator(&self) -> Snapshot {
+        let mut state = self.state.lock();
+        let snapshot = self.snapshots.latest();
+        *state.validators.entry(snapshot.serial).or_default() += 1;
+        snapshot
+    }
+
+    pub(super) fn close_validator(&self, serial: u64) {
+        let mut state = self.state.lock();
+        if state.validators.get_mut(&serial).is_some_and(|open| {
+            *open -= 1;
+            *open == 0
+        }) {
+            state.validators.remove(&serial);
+        }
+        state.trim_history();
+    }
+
+    /// Gives a transaction its id, before its first write.
+    pub(super) fn begin_writing(&self, log: &Wal) -> Xid {
+        let mut state = self.state.lock();
+        let xid = state.next;
+        state.next.0 += 1;
+        state.running.push(xid);
+        log.append(|record, _| records::put_begin(record, xid));
+        xid
+    }
+
+    pub(super) fn abort(&self, xid: Xid) {
+        let mut state = self.state.lock();
+        state.running.retain(|&running| running != xid);
+        let (before, after) =
+            state.aborted.split_at(state.aborted.partition_point(|&aborted| aborted < xid));
+        state.aborted = before.iter().chain([&xid]).chain(after).copied().collect();
+        self.fresh_aborts.fetch_add(1, Relaxed);
+        self.publish(&mut state);
+    }
+
+    /// Validates and logs a commit, and says how much of the log must be durable before it is
+    /// visible. On a conflict, gives the transaction that won, if it was one.
+    pub(super) fn log_commit(
+        &self,
+        log: &Wal,
+        candidate: Candidate<'_>,
+    ) -> std::result::Result<Lsn, Option<Xid>> {
+        let Candidate { xid, serial, tables, reads, writes, durability } = candidate;
+        let mut state = self.state.lock();
+        if tables.iter().any(|used| used.table.changed_at.load(SeqCst) > serial) {
+            return Err(None);
+        }
+        // Those still waiting for their sync are in the history too (invariant 19).
+        let mut unseen =
+            state.history.iter().rev().take_while(|written| written.visible_at > serial);
+        if let Some(winner) =
+            reads.and_then(|reads| unseen.find(|written| reads.meets(&written.keys)))
+        {
+            return Err(Some(winner.xid));
+        }
+        state.history_bytes += writes.size();
+        state.history.push_back(Written { xid, visible_at: NEVER, keys: writes });
+
+        let changed = || tables.iter().filter(|used| used.is_changed());
+        let lsn = log.append(|record, _| {
+            records::put_commit(record, xid, changed().map(|used| (used.table.id(), used.counts)))
+        });
+        changed().for_each(|used| used.table.count_commit(used.counts));
+        self.last_commit.store(lsn.0, Relaxed);
+        let needs = match durability {
+            Durability::Durable => lsn,
+            Durability::Deferred => {
+                state.committing.back().map_or(Lsn::default(), |&(_, needs)| needs)
+            }
+        };
+        state.committing.push_back((xid, needs));
+        Ok(needs)
+    }
+
+    /// Waits until the log is durable up to `needs`, and makes visible every commit that then may be.
+    pub(super) fn finish_commits(&self, log: &Wal, needs: Lsn) -> Result<()> {
+        pause::point("commit: before sync");
+        log.flush(needs).inspect_err(|_| _ = self.ended.notify_all())?;
+        let (mut state, durable) = (self.state.lock(), log.durable());
+        let ready = state.committing.iter().take_while(|&&(_, needs)| needs <= durable).count();
+        if ready > 0 {
+            let State { committing, history, running, serial, .. } = &mut *state;
+            let first = history.len() - committing.len();
+            history
+                .range_mut(first..first + ready)
+                .for_each(|written| written.visible_at = *serial + 1);
+            committing.drain(..ready).for_each(|(xid, _)| running.retain(|&other| other != xid));
+            self.publish(&mut state);
+            state.trim_history();
+        }
+        Ok(())
+    }
+
+    /// Waits until `xid` has ended, or the deadline has come.
+    pub(super) fn wait_for(&self, xid: Xid, deadline: Instant) {
+        let mut state = self.state.lock();
+        let is_writing = || self.pool.log().is_some_and(|log| log.check_running().is_ok());
+        while state.running.contains(&xid)
+            && is_writing()
+            && !self.ended.wait_until(&mut state, deadline).timed_out()
+        {}
+    }
+
+    /// Makes every open transaction that has used `table` unable to commit, and gives a snapshot of
+    /// all that did, durably. The caller holds the table's gate.
+    pub(crate) fn doom_users(&self, log: &Wal, table: &TableState) -> Result<Snapshot> {
+        let logged = {
+            let _no_commits = self.state.lock();
+            table.changed_at.store(NEVER, SeqCst);
+            log.end()
+        };
+        self.finish_commits(log, logged)?;
+        let mut state = self.state.lock();
+        table.changed_at.store(self.publish(&mut state), SeqCst);
+        Ok(self.snapshots.latest())
+    }
+
+    /// For a checkpoint: marks the redo point, and gives the status and `also` as of exactly then.
+    pub(crate) fn cut<T>(&self, log: &Wal, also: impl FnOnce() -> T) -> (Lsn, CommitStatus, T) {
+        let state = self.state.lock();
+        let undecided = state
+            .running
+            .iter()
+            .filter(|&&xid| state.committing.iter().all(|&(other, _)| other != xid));
+        let status = CommitStatus {
+            next: state.next,
+            running: undecided.copied().collect(),
+            aborted: state.aborted.to_vec(),
+        };
+        (log.mark_redo_point(), status, also())
+    }
+
+    /// A snapshot, and `count` if the snapshot sees every commit that has been logged.
+    pub(crate) fn settled<T>(&self, count: impl FnOnce() -> T) -> (Snapshot, Option<T>) {
+        let state = self.state.lock();
+        (self.snapshots.latest(), state.committing.is_empty().then(count))
+    }
+
+    pub(crate) fn last_commit(&self) -> Lsn {
+        Lsn(self.last_commit.load(Relaxed))
+    }
+
+    /// Every transaction below this had ended when the latest view was made.
+    pub(crate) fn oldest_running(&self) -> Xid {
+        self.snapshots.latest().oldest_running()
+    }
+
+    pub(crate) fn aborted_urgency(&self) -> Urgency {
+        Urgency::of(self.fresh_aborts.load(Relaxed) as u64, MOST_ABORTED as u64)
+    }
+
+    /// Vacuum has erased every trace of the aborted transactions below `xid`.
+    pub(crate) fn forget_aborted_below(&self, xid: Xid) {
+        let mut state = self.state.lock();
+        self.fresh_aborts.store(0, Relaxed);
+        state.aborted =
+            state.aborted[state.aborted.partition_point(|&aborted| aborted < xid)..].into();
+        self.publish(&mut state);
+    }
+}
+
+impl State {
+    fn view(&self, pool: &Pool) -> View {
+        let born = pool.log().map(Wal::end).unwrap_or_default();
+        View::new(self.serial, born, self.next, &self.running, self.aborted.clone())
+    }
+
+    fn trim_history(&mut self) {
+        let oldest = self.validators.keys().next().copied().unwrap_or(self.serial);
+        while let Some(seen) = self.history.pop_front_if(|written| written.visible_at <= oldest) {
+            self.history_bytes -= seen.keys.size();
+        }
+        let visible = self.history.len() - self.committing.len();
+        if visible >= 4 && (visible > MOST_HISTORY || self.history_bytes > MOST_HISTORY_BYTES) {
+            let mut merged = Written { xid: Xid::NONE, visible_at: 0, keys: KeySet::default() };
+            for written in self.history.drain(..visible / 2) {
+                self.history_bytes -= written.keys.size();
+                merged.visible_at = written.visible_at;
+                merged.keys.absorb(&written.keys);
+            }
+            merged.keys.seal();
+            self.history_bytes += merged.keys.size();
+            self.history.push_front(merged);
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! Changes one row: first its heap page, then every index.
+//!
+//! An operation that fails part way takes back what it did to the heap. Index entries that it had
+//! added then lead to a dead version, and vacuum removes them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use forescan_btree::KeyRange;
+use forescan_bufmgr::{Damage, Tid, pause};
+use forescan_executor::{increment, probe};
+use forescan_heap::{Conflict, HeapPage, Stamp, Viewer, Writer, Xid};
+use smallvec::SmallVec;
+
+use super::Transaction;
+use crate::storage::catalog::{Datums, IndexState, Shape, TableState};
+use crate::{Error, Result, ValueRef};
+
+/// The version that an operation replaces or deletes, and its row.
+pub(super) type Old<'r> = (Tid, &'r [u8]);
+
+/// A row's keys in one index, as places in a shared buffer.
+struct Keys {
+    old: Range<usize>,
+    new: Range<usize>,
+    /// The length of the new key's unique part, if that has to be checked.
+    unique: Option<usize>,
+}
+
+/// Why a unique key cannot be had.
+enum Rival {
+    Visible,
+    Concurrent(Xid),
+}
+
+impl Transaction {
+    /// Inserts, updates or deletes, as there is an old row, new values, or both. The values are for
+    /// the columns at the given positions; other columns keep their old value or their default.
+    pub(super) fn change_row<'v>(
+        &mut self,
+        table: &Arc<TableState>,
+        old: Option<Old<'_>>,
+        new: Option<(&[usize], impl Iterator<Item = ValueRef<'v>>)>,
+    ) -> Result<()> {
+        self.check_open()?;
+        self.db.storage().pace_writer()?;
+        let _gate = table.gate.read();
+        let used = self.use_table(table)?;
+        Error::check_size(self.op as usize + 1, u32::MAX as usize - 1, || {
+            "the number of a transaction's writes".into()
+        })?;
+        let shape = table.shape();
+
+        let old_values = old
+            .map(|(tid, row)| {
+                decode(&shape, row)
+                    .map_err(|damage| table.heap.rows.file().corrupt(tid.page, damage.0))
+            })
+            .transpose()?;
+        let mut new_values = None;
+        if let Some((positions, values)) = new {
+            let row = new_values.insert(old_values.clone().unwrap_or_else(|| shape.default_row()));
+            shape.encode((positions, values.map(shorten)), row, &mut self.row)?;
+        }
+        let keys = encode_keys(&shape, [old_values.as_ref(), new_values.as_ref()], &mut self.keys)?;
+
+        if self.xid == Xid::NONE {
+            self.xid = self.db.storage().transactions.begin_writing(self.db.storage().log()?);
+        }
+        let outcome =
+            self.apply(table, &shape, &keys, old.map(|(tid, _)| tid), new_values.is_some());
+        self.op += 1;
+        outcome?;
+
+        let used = &mut self.tables.get_mut()[used];
+        if !used.is_changed() {
+            self.writes.add(table.id(), KeyRange::default());
+        }
+        used.counts.added += u64::from(new_values.is_some());
+        used.counts.removed += u64::from(old.is_some());
+        // Even where no index page was touched: a reader of the key has read this row (invariant 5).
+        for (index, keys) in shape.indexes.iter().zip(keys) {
+            let (old, new) = (&self.keys[keys.old], &self.keys[keys.new]);
+            for key in
+                [old, if new == old { &[] } else { new }].into_iter().filter(|key| !key.is_empty())
+            {
+                self.writes.add_key(index.file().id(), key);
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(
+        &self,
+        table: &TableState,
+        shape: &Shape,
+        keys: &[Keys],
+        old: Option<Tid>,
+        has_new: bool,
+    ) -> Result<()> {
+        // Versions that the transaction has itself replaced are dead, unless one of its scans is open.
+        let oldest_reader = if Arc::strong_count(&self.shared) == 1 { self.op } else { 0 };
+        let snapshots = &self.db.storage().transactions.snapshots;
+        let mut writer = Writer::new(&self.pins, snapshots, self.stamp(), oldest_reader);
+        let mut attempt = || {
+            let same_keys =
+                keys.iter().all(|keys| self.keys[keys.old.clone()] == self.keys[keys.new.clone()]);
+            let stored = match old {
+                None => Ok(Some(table.heap.insert(&mut writer, &self.row)?)),
+                Some(old) if has_new => {
+                    table.heap.update(&mut writer, old, &self.row, same_keys)?
+                }
+                Some(old) => table.heap.delete(&mut writer, old)?.map(|()| None),
+            };
+            let Some(tid) = stored.map_err(|Conflict(winner)| self.conflict(Some(winner)))? else {
+                return Ok(());
+            };
+            pause::point("write: before indexes");
+            shape
+                .indexes
+                .iter()
+                .zip(keys)
+                .try_for_each(|(index, keys)| self.add_entry(table, index, keys, tid))
+        };
+        let outcome = attempt();
+        if outcome.is_err() && writer.undo().is_err() {
+            self.is_broken.set(true);
+        }
+        outcome
+    }
+
+    fn add_entry(
+        &self,
+        table: &TableState,
+        index: &IndexState,
+        keys: &Keys,
+        tid: Tid,
+    ) -> Result<()> {
+        let mut entry = SmallVec::<[u8; 64]>::from_slice(&self.keys[keys.new.clone()]);
+        entry.extend_from_slice(&tid.to_bytes());
+        let unique = keys.unique.map(|length| &entry[..length]);
+        let _turn = unique.map(|key| index.lock_key(key));
+        let snapshots = &self.db.storage().transactions.snapshots;
+        let has_twin =
+            index.index.tree.insert(&self.pins, &entry, keys.unique.unwrap_or(0), &|| {
+                snapshots.horizon().oldest().born
+            })?;
+        let Some(key) = unique else { return Ok(()) };
+        self.shared.reads.as_ref().inspect(|reads| reads.lock().add_key(index.file().id(), key));
+        if !has_twin {
+            return Ok(());
+        }
+        let mut high = key.to_vec();
+        increment(&mut high, 0);
+        let range = KeyRange { low: key, high: Some(&high[..]).filter(|high| !high.is_empty()) };
+        let examine = |root: Tid, page: HeapPage<'_>| {
+            if root == tid { Ok(None) } else { self.rival(page, root) }
+        };
+        match probe(&self.pins, (&table.heap, &index.index), range, snapshots, examine)? {
+            None => Ok(()),
+            Some(Rival::Visible) => Err(index.duplicate(&entry)),
+            Some(Rival::Concurrent(winner)) => Err(self.conflict(Some(winner))),
+        }
+    }
+
+    /// Whether a chain with the same unique key stands in the way.
+    fn rival(&self, page: HeapPage<'_>, root: Tid) -> std::result::Result<Option<Rival>, Damage> {
+        // Taken under the latch, so that it knows of every transaction that the page has heard of.
+        let now = self.db.storage().transactions.snapshots.latest();
+        let viewer = Viewer { view: &self.snapshot, own: Stamp { xid: self.xid, op: self.op + 1 } };
+        for version in page.chain(root.slot) {
+            let version = version?;
+            let (inserter, deleter) = (version.inserted().xid, version.deleted().xid);
+            if viewer.sees(version) {
+                return Ok(Some(if now.is_aborted(deleter) {
+                    Rival::Visible
+                } else {
+                    Rival::Concurrent(deleter)
+                }));
+            }
+            if !now.is_aborted(inserter) && deleter != self.xid && !now.sees(deleter) {
+                return Ok(Some(Rival::Concurrent(inserter)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Lets a value live only as long as the row that it goes into.
+fn shorten<'short, 'long: 'short>(value: ValueRef<'long>) -> ValueRef<'short> {
+    value
+}
+
+fn decode<'r>(shape: &'r Shape, row: &'r [u8]) -> std::result::Result<Datums<'r>, Damage> {
+    shape.layout.fields().iter().map(|field| field.read(row, shape.layout.defaults())).collect()
+}
+
+/// Encodes the old and the new row's key in each index. A row that is absent has an empty key.
+fn encode_keys(
+    shape: &Shape,
+    [old, new]: [Option<&Datums<'_>>; 2],
+    buffer: &mut Vec<u8>,
+) -> Result<SmallVec<[Keys; 4]>> {
+    buffer.clear();
+    let mut all = SmallVec::new();
+    for index in &shape.indexes {
+        let mut encode = |row: Option<&Datums<'_>>| -> Result<_> {
+            let start = buffer.len();
+            let encoded = row
+                .map(|row| index.encode(|place| row[index.codec.columns[place].column], buffer))
+                .transpose()?;
+            Ok((start..buffer.len(), encoded.and_then(|encoded| encoded.unique_prefix)))
+        };
+        let ((old, _), (new, unique)) = (encode(old)?, encode(new)?);
+        // A row that keeps its unique key holds it already.
+        let is_new =
+            |&length: &usize| !buffer[old.clone()].starts_with(&buffer[new.clone()][..length]);
+        let unique = unique.filter(|_| index.definition.is_unique).filter(is_new);
+        all.push(Keys { old, new, unique });
+    }
+    Ok(all)
+}

@@ -1,0 +1,3 @@
+//! Scans give the right rows.
+
+mod churn;
