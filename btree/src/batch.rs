@@ -40,6 +40,7 @@ pub struct Batch {
     lowest: Key,
     /// Whether `lowest` is an entry, and so surely in the leaf's part of the key space.
     had_entries: bool,
+    leaf_entries: usize,
     high_key: Key,
     hops: u32,
 }
@@ -49,6 +50,11 @@ impl Batch {
     #[inline]
     pub fn leaf(&self) -> PageNo {
         self.leaf
+    }
+
+    /// How many entries the leaf had, matching or not.
+    pub fn leaf_entries(&self) -> usize {
+        self.leaf_entries
     }
 
     /// An item's whole entry, if the batch was loaded with entries.
@@ -135,7 +141,7 @@ impl Batch {
             Target::Below(None) => crate::ABOVE_ALL,
         };
         let lowest = first.filter(|&first| seen.is_none_or(|seen| first < seen));
-        self.had_entries = lowest.is_some();
+        (self.had_entries, self.leaf_entries) = (lowest.is_some(), node.len());
         self.lowest.clear();
         self.lowest.extend_from_slice(lowest.unwrap_or(sought));
         self.high_key.clear();

@@ -115,7 +115,10 @@ impl Database {
 
     /// An existing table, with rows as lists of values.
     pub fn open_table(&self, name: &str) -> Result<Table> {
-        Ok(Table::untyped_from(self, self.storage().table(name)?))
+        let table = self.storage().table(name)?;
+        // So that index-only scans never wait for it. If it is damaged, whatever needs it says so.
+        let _ = table.heap.rows.map(&self.storage().thorough_pins());
+        Ok(Table::untyped_from(self, table))
     }
 
     /// Creates an empty table, with rows as lists of values.

@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+pub mod lab;
+
 use forescan::{Builder, Database};
 use forescan_aio::sim::SimDisk;
 

@@ -6,6 +6,7 @@
 //! Several contenders may be configurations of one engine. They name the same
 //! [`store`](Contender::store) and share its files: the harness closes one before it opens the next.
 
+mod forescan;
 #[cfg(feature = "lmdb")]
 mod lmdb;
 #[cfg(feature = "postgres")]
@@ -78,6 +79,7 @@ pub fn all(setup: &Setup) -> Result<Vec<Box<dyn Contender>>> {
         anyhow::bail!("--pg-bin needs a build with `--features peers`");
     }
     let engines: Vec<Vec<Box<dyn Contender>>> = vec![
+        forescan::contenders(),
         #[cfg(feature = "postgres")]
         postgres::contenders(setup)?,
         #[cfg(feature = "sqlite")]

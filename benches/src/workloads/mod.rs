@@ -11,6 +11,7 @@
 //! assert_eq!(scan.answer().rows, 400);
 //! ```
 
+pub mod engine;
 mod rows;
 mod scans;
 mod tables;

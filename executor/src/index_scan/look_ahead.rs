@@ -8,11 +8,11 @@ use forescan_bufmgr::{Demand, Next, PageNo, PinSet, ReadStream, Result, Source};
 
 use super::Context;
 use super::ring::Place;
-use super::scout::{ENTRIES_PER_LEAF, Scout};
+use super::scout::Scout;
 use super::walk::{Load, Walk};
 
 /// An index-only scan reads nothing but leaves, and needs this many to keep a fast disk busy.
-const MOST_LEAVES_AHEAD: usize = 512;
+const MOST_LEAVES_AHEAD: u64 = 512;
 /// A scan that may stop early does not hunt further than this for a page to name.
 const FEW_LEAVES: u64 = 3;
 
@@ -192,35 +192,29 @@ impl LookAhead {
 
 /// How many index pages to name beyond the last batch loaded.
 fn leaves_ahead(context: &Context, pins: &PinSet, walk: &Walk, heap_is_running: bool) -> usize {
-    let (allowance, batches) = (pins.allowance(), walk.batches_loaded);
-    let expects_heap_pages = heap_is_running || !context.is_index_only();
+    let (allowance, batches) = (pins.allowance() as u64, walk.batches_loaded);
     let share = match context.plan.demand() {
-        Demand::All if expects_heap_pages => allowance / 4,
+        Demand::All if heap_is_running || !context.is_index_only() => allowance / 4,
         Demand::All => allowance,
-        // What may be wasted is shared out in the proportion that the scan has been reading.
-        Demand::Unknown if batches == 0 => 0,
         Demand::Unknown => {
-            (allowance as u64 * batches / (batches + pins.stats().heap_pages_read)) as usize
+            // What may be wasted is shared out in the proportion that the scan has been reading.
+            let share = allowance * batches / (batches + pins.stats().heap_pages_read).max(1);
+            let loaded_ahead = walk.ring.end().saturating_sub(walk.place.batch + 1);
+            share.min((batches + FEW_LEAVES).saturating_sub(2 * loaded_ahead))
         }
     };
-    let needed =
-        walk.items_wanted_after(context, Place { batch: walk.ring.end(), item: 0 }).map(|items| {
-            let is_list = walk.ranges.len() > 1 && batches > 0;
-            let per_leaf = if is_list {
-                (walk.items_loaded / batches).clamp(1, ENTRIES_PER_LEAF)
-            } else {
-                ENTRIES_PER_LEAF
-            };
-            let for_conditions = if context.index.conditions.is_empty() || items == 0 {
-                0
-            } else {
-                batches.min(FEW_LEAVES)
-            };
-            items.div_ceil(per_leaf) + for_conditions
-        });
-    share
-        .clamp(1, MOST_LEAVES_AHEAD)
-        .min(needed.map_or(usize::MAX, |needed| needed.min(u32::MAX.into()) as usize))
+    let needed = leaves_for_limit(context, walk).unwrap_or(u64::MAX);
+    share.clamp(1, MOST_LEAVES_AHEAD).min(needed) as usize
+}
+
+/// How many more leaves the scan's limit is expected to need.
+fn leaves_for_limit(context: &Context, walk: &Walk) -> Option<u64> {
+    let items = walk.items_wanted_after(context, Place { batch: walk.ring.end(), item: 0 })?;
+    let (batches, per_leaf) = (walk.batches_loaded, walk.entries_per_leaf());
+    let is_list = walk.ranges.len() > 1 && batches > 0;
+    let per_batch = if is_list { (walk.items_loaded / batches).clamp(1, per_leaf) } else { per_leaf };
+    let has_conditions = !context.index.conditions.is_empty() && items > 0;
+    Some(items.div_ceil(per_batch) + if has_conditions { batches.min(FEW_LEAVES) } else { 0 })
 }
 
 /// Names the heap page of each item after the prefetch position.

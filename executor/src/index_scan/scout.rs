@@ -12,8 +12,6 @@ use forescan_bufmgr::{Next, PageNo, PinSet};
 use super::Context;
 use super::walk::Walk;
 
-/// About how many entries a leaf of short keys holds. For longer keys this errs towards reading less.
-pub(super) const ENTRIES_PER_LEAF: u64 = 400;
 /// Far enough ahead to be worth asking for the next parent before it is needed.
 const FAR_AHEAD: usize = 32;
 
@@ -91,7 +89,7 @@ impl Scout {
             if self.named.len() >= ahead {
                 return if context.plan.limit.is_some() { Next::End } else { Next::Pause };
             }
-            if self.listed_in_range > walk.quota(context, range) / ENTRIES_PER_LEAF {
+            if self.listed_in_range > walk.quota(context, range) / walk.entries_per_leaf() {
                 self.leaves.clear();
                 self.step = None;
             }

@@ -50,6 +50,8 @@ pub(super) struct Walk {
     pub(super) batches_loaded: u64,
     pub(super) items_loaded: u64,
     pub(super) searches: u64,
+    /// The most entries that a leaf has been seen to hold.
+    pub(super) fullest_leaf: u64,
 }
 
 impl Walk {
@@ -95,6 +97,12 @@ impl Walk {
         let mut slot = self.ring.blank();
         (slot.range, slot.items_before_in_range) = (range, items_before_in_range);
         self.loading = Some(Loading { step, slot });
+    }
+
+    /// An estimate that errs towards reading less.
+    pub(super) fn entries_per_leaf(&self) -> u64 {
+        const OF_SHORT_KEYS: u64 = 400;
+        if self.fullest_leaf > 0 { self.fullest_leaf } else { OF_SHORT_KEYS }
     }
 
     /// How many of a range's items are expected to satisfy the limit for each range.
@@ -184,6 +192,7 @@ impl Walk {
         let last = self.ring.last();
         slot.items_before =
             last.map_or(0, |last| Self::items_before(context, last, last.batch.items.len()));
+        self.fullest_leaf = self.fullest_leaf.max(slot.batch.leaf_entries() as u64);
         self.batches_loaded += 1;
         self.items_loaded += slot.batch.items.len() as u64;
         self.loading.take().into_iter().for_each(|loaded| self.ring.push(loaded.slot));

@@ -1,0 +1,23 @@
+//! Looking ahead, on a simulated disk: the workloads that are known to defeat prefetchers, and the
+//! invariants of the read stream. These tests assert counters and virtual time, never wall time.
+
+mod caching;
+mod index_only;
+mod invariants;
+mod patterns;
+mod probes;
+mod stopping_early;
+
+/// Asserts an inequality, and shows both sides and some context if it fails.
+#[macro_export]
+macro_rules! at_most {
+    ($small:expr, $large:expr, $context:expr) => {{
+        let (small, large) = ($small as f64, $large as f64);
+        let (left, right) = (stringify!($small), stringify!($large));
+        assert!(small <= large, "{left} = {small} exceeds {right} = {large}: {:?}", $context);
+    }};
+}
+
+fn unchanged<T>(value: T) -> T {
+    value
+}
