@@ -96,6 +96,8 @@ impl Shared {
 struct Used {
     table: Arc<TableState>,
     counts: RowCounts,
+    /// For each heap, the versions that it wrote and then replaced, since it last vacuumed them.
+    own_garbage: [u64; 2],
 }
 
 impl Used {
@@ -284,7 +286,8 @@ impl Transaction {
         }
         let mut tables = self.tables.borrow_mut();
         Ok(tables.iter().position(|used| Arc::ptr_eq(&used.table, table)).unwrap_or_else(|| {
-            tables.push(Used { table: table.clone(), counts: RowCounts::default() });
+            let (counts, own_garbage) = Default::default();
+            tables.push(Used { table: table.clone(), counts, own_garbage });
             tables.len() - 1
         }))
     }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use forescan_btree::{Batch, Direction, KeyRange, Step};
-use forescan_bufmgr::{At, Damage, PinSet, Result, Tid};
+use forescan_bufmgr::{At, Damage, PinSet, Result, Tid, pause};
 use forescan_heap::{HeapPage, Snapshots, Table, Viewer};
 use smallvec::SmallVec;
 
@@ -27,6 +27,7 @@ pub fn probe<T>(
     let (mut next, mut answer, mut horizon) = (Some(Step::start(Direction::Forward)), None, None);
     while let Some(step) = next.filter(|_| answer.is_none()) {
         index.tree.load(pins, step, range, &mut batch)?;
+        pause::point("probe: before the heap");
         let mut dead = SmallVec::<[_; 4]>::new();
         for item in &batch.items {
             let pin = pins.pin(table.rows.file(), item.tid.page)?;

@@ -260,7 +260,11 @@ impl IndexKeys {
         let start = key.len();
         let encoded = self.codec.encode(value, key);
         Error::check_size(key.len() - start, MAX_KEY, || {
-            format!("the size in bytes of an entry of index {:?}", self.name)
+            format!(
+                "the size in bytes of an entry of index {:?} (its values, plus 1 for each text or \
+                 bytes column, each column that allows NULL, and each byte 0 or 1 within a value)",
+                self.name
+            )
         })?;
         Ok(encoded)
     }
