@@ -39,7 +39,7 @@ mod rows;
 mod source;
 
 pub use error::Error;
-pub(crate) use guess::needs_quotes;
+pub(crate) use guess::{is_totals_label, needs_quotes};
 pub use options::Options;
 pub use reader::{Reader, Row};
 pub use source::Source;

@@ -1,7 +1,12 @@
 //! The command line of the forescan storage engine. This library is internal to the `forescan`
-//! program.
+//! program, and uses nothing but the engine's public API.
 
 #![forbid(unsafe_code)]
 
+pub mod commands;
+mod console;
 pub mod csv;
 pub mod output;
+mod selection;
+mod settings;
+pub mod syntax;

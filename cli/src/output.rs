@@ -16,10 +16,13 @@ use self::table::Table;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     /// Aligned columns, for people
+    #[value(help = None)]
     Table,
     /// With a header; imports back to the same rows
+    #[value(help = None)]
     Csv,
     /// One JSON object a row
+    #[value(help = None)]
     Jsonl,
     /// CSV in which no text can pass for a formula, for `--spreadsheet-safe`
     #[value(skip)]

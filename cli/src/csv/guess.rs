@@ -92,7 +92,7 @@ pub(super) fn is_usual_null(text: &str) -> bool {
     is_among(text, &["NA", "N/A", "#N/A", "NULL", "None", "nil", r"\N", "-", "?"])
 }
 
-pub(super) fn is_totals_label(text: &str) -> bool {
+pub(crate) fn is_totals_label(text: &str) -> bool {
     let labels = [
         "total",
         "totals",
@@ -118,6 +118,5 @@ pub(crate) fn needs_quotes(text: &str) -> bool {
         || text.ends_with(is_edge)
         || text.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("sep="))
         || is_usual_null(text)
-        || is_totals_label(text)
         || kind_of(text) != Kind::Text
 }

@@ -10,10 +10,12 @@ use std::mem;
 use forescan::ValueRef;
 
 use super::write_plain;
-use crate::csv::needs_quotes;
+use crate::csv::{is_totals_label, needs_quotes};
 
 pub(super) struct Csv {
     spreadsheet_safe: bool,
+    /// Below the header, a bare `Total` could make import take its row for one of totals.
+    is_below_header: bool,
     /// With one column, only a NULL in the very last row needs the hint, so its line end waits for
     /// the next row.
     owes_line_end: bool,
@@ -21,9 +23,9 @@ pub(super) struct Csv {
 
 impl Csv {
     pub fn begin(out: &mut impl Write, names: &[&str], spreadsheet_safe: bool) -> io::Result<Self> {
-        let mut csv = Self { spreadsheet_safe, owes_line_end: false };
+        let mut csv = Self { spreadsheet_safe, is_below_header: false, owes_line_end: false };
         csv.write(out, &names.iter().map(|name| ValueRef::Text(name)).collect::<Vec<_>>())?;
-        Ok(csv)
+        Ok(Self { is_below_header: true, ..csv })
     }
 
     pub fn write(&mut self, out: &mut impl Write, row: &[ValueRef<'_>]) -> io::Result<()> {
@@ -55,7 +57,7 @@ impl Csv {
         // apostrophe.
         let is_formula =
             self.spreadsheet_safe && text.trim_start().starts_with(['=', '+', '-', '@']);
-        if !needs_quotes(text) {
+        if !(needs_quotes(text) || self.is_below_header && is_totals_label(text)) {
             out.write_all(if is_formula { b"'" } else { b"" })?;
             return out.write_all(text.as_bytes());
         }

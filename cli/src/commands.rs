@@ -1,0 +1,97 @@
+//! The commands, one module each, and the exit status that they end in.
+
+mod add_column;
+mod backup;
+mod check;
+mod completions;
+mod create_index;
+mod delete;
+mod demo;
+mod drop_index;
+mod drop_table;
+mod import;
+mod info;
+mod scan;
+mod vacuum;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::console;
+use crate::settings::Settings;
+
+/// A miniature relational storage engine whose index scans prefetch
+#[derive(Parser)]
+#[command(
+    name = "forescan",
+    version,
+    after_help = "\
+Examples:
+  forescan demo
+  forescan import shop orders orders.csv
+  forescan create-index shop orders by_customer --on 'customer,placed desc'
+  forescan scan shop orders --index by_customer --eq 42 --cold --explain
+
+The exit status is 0 for success, 1 for a failure and 2 for wrong usage."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Demo(demo::Demo),
+    Import(import::Import),
+    CreateIndex(create_index::CreateIndex),
+    Scan(scan::Scan),
+    Delete(delete::Delete),
+    AddColumn(add_column::AddColumn),
+    DropIndex(drop_index::DropIndex),
+    DropTable(drop_table::DropTable),
+    Vacuum(vacuum::Vacuum),
+    Check(check::Check),
+    Info(info::Info),
+    Backup(backup::Backup),
+    Completions(completions::Completions),
+}
+
+#[derive(clap::Args)]
+struct TablePath {
+    /// The database's folder
+    db: PathBuf,
+    /// The table's name
+    table: String,
+}
+
+/// Runs the command that the program's arguments ask for.
+pub fn main() -> ExitCode {
+    let Arguments { command, settings } = Arguments::parse();
+    let outcome = match command {
+        Command::Demo(command) => command.run(&settings),
+        Command::Import(command) => command.run(&settings),
+        Command::CreateIndex(command) => command.run(&settings),
+        Command::Scan(command) => command.run(&settings),
+        Command::Delete(command) => command.run(&settings),
+        Command::AddColumn(command) => command.run(&settings),
+        Command::DropIndex(command) => command.run(&settings),
+        Command::DropTable(command) => command.run(&settings),
+        Command::Vacuum(command) => command.run(&settings),
+        Command::Check(command) => command.run(&settings),
+        Command::Info(command) => command.run(&settings),
+        Command::Backup(command) => command.run(&settings),
+        Command::Completions(command) => command.run(),
+    };
+    console::clear_progress();
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            console::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}

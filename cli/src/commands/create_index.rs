@@ -1,0 +1,52 @@
+//! `forescan create-index`.
+
+use anyhow::Result;
+
+use super::TablePath;
+use crate::console;
+use crate::settings::Settings;
+use crate::syntax::{self, Key, Names};
+
+/// Build an index of a table
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  forescan create-index shop orders by_id --on id --unique
+  forescan create-index shop orders by_customer --on 'customer,placed desc' --include total")]
+pub struct CreateIndex {
+    #[command(flatten)]
+    path: TablePath,
+    /// The index's name
+    name: String,
+
+    /// The columns of the key, as in 'a,b desc'
+    #[arg(long, value_name = "COLUMNS", value_parser = syntax::key)]
+    on: Key,
+
+    /// Columns to keep in the index besides, so that scans of them need not read the table
+    #[arg(long, value_name = "COLUMNS", value_parser = syntax::names)]
+    include: Option<Names>,
+
+    /// Allow no two rows to have the same key
+    #[arg(long)]
+    unique: bool,
+}
+
+impl CreateIndex {
+    pub fn run(self, settings: &Settings) -> Result<()> {
+        let Self { path, name, on, include, unique } = self;
+        let existed = settings.write(&path.db, |db| {
+            let table = db.open_table(&path.table)?;
+            let existed = table.index_names().contains(&name);
+            let index = table.index(&name).on(on.0).include(include.unwrap_or_default().0);
+            if unique { index.unique() } else { index }.create()?;
+            Ok(existed)
+        })?;
+        console::note(if existed {
+            format!("the index {name} exists already, just as described")
+        } else {
+            format!("created the index {name} of {}", path.table)
+        });
+        Ok(())
+    }
+}

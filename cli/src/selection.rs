@@ -1,0 +1,107 @@
+//! Which rows `scan` and `delete` work on: options as text, then values of an index's columns.
+
+use std::io;
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use forescan::{Column, Index, Record, Scan, Table, Type, Value};
+
+#[derive(Debug, clap::Args)]
+#[command(about = None, long_about = None, next_help_heading = "Selecting rows")]
+pub struct Selection {
+    /// Go through this index, in its order
+    #[arg(long, value_name = "NAME")]
+    index: Option<String>,
+
+    /// Fix the next column of the index; may be repeated
+    #[arg(long, value_name = "VALUE", requires = "index", allow_hyphen_values = true)]
+    eq: Vec<String>,
+
+    /// The lowest value of the column after those, included
+    #[arg(long, value_name = "VALUE", requires = "index", allow_hyphen_values = true)]
+    from: Option<String>,
+
+    /// Its highest value, included
+    #[arg(long, value_name = "VALUE", requires = "index", allow_hyphen_values = true)]
+    to: Option<String>,
+
+    /// Its values, one a line; - is standard input
+    #[arg(long = "in", value_name = "FILE", requires = "index", conflicts_with_all = ["from", "to"])]
+    among: Option<PathBuf>,
+}
+
+/// A selection that has been checked against an index.
+pub struct IndexRanges {
+    pub index: Index,
+    prefixes: Vec<Record>,
+    bounds: Option<(Bound<Value>, Bound<Value>)>,
+}
+
+impl Selection {
+    /// None if no index was named, which selects the whole table.
+    pub fn resolve(&self, table: &Table) -> Result<Option<IndexRanges>> {
+        let Some(name) = &self.index else { return Ok(None) };
+        let index = table.open_index(name)?;
+        let column = |place: usize, option: &str| {
+            index.key_columns().get(place).ok_or_else(|| {
+                let key: Vec<_> = index.key_columns().iter().map(Column::name).collect();
+                anyhow!(
+                    "no column is left for {option}: the index {name:?} is on ({}), and each --eq \
+                     takes one",
+                    key.join(", ")
+                )
+            })
+        };
+        let value = |place, option: &str, text: &str| {
+            parse(text, column(place, option)?).with_context(|| option.to_owned())
+        };
+        let fixed = self.eq.iter().enumerate().map(|(place, text)| value(place, "--eq", text));
+        let fixed = fixed.collect::<Result<Record>>()?;
+        let bound = |option, text: &Option<String>| match text {
+            Some(text) => value(fixed.len(), option, text).map(Bound::Included),
+            None => Ok(Bound::Unbounded),
+        };
+        let bounds = (bound("--from", &self.from)?, bound("--to", &self.to)?);
+        let prefixes = match &self.among {
+            None => vec![fixed],
+            Some(path) => read_values(path, column(fixed.len(), "--in")?)
+                .with_context(|| path.display().to_string())?
+                .into_iter()
+                .map(|value| fixed.iter().cloned().chain([value]).collect())
+                .collect(),
+        };
+        let bounds = (self.from.is_some() || self.to.is_some()).then_some(bounds);
+        Ok(Some(IndexRanges { index, prefixes, bounds }))
+    }
+}
+
+impl IndexRanges {
+    /// Narrows a scan of the index to the selected rows.
+    pub fn narrow(&self, scan: Scan) -> Scan {
+        let scan = scan.prefixes(&self.prefixes);
+        match &self.bounds {
+            Some(bounds) => scan.range::<Value>(bounds.clone()),
+            None => scan,
+        }
+    }
+}
+
+fn parse(text: &str, column: &Column) -> Result<Value> {
+    let text = if column.ty() == Type::Text { text } else { text.trim() };
+    Value::parse(text, column.ty()).with_context(|| format!("column {:?}", column.name()))
+}
+
+fn read_values(path: &Path, column: &Column) -> Result<Vec<Value>> {
+    let text = if path == Path::new("-") {
+        io::read_to_string(io::stdin())
+    } else {
+        std::fs::read_to_string(path)
+    };
+    let text = text.context("cannot read the file")?;
+    let lines = text.trim_start_matches('\u{feff}').lines().zip(1u64..);
+    lines
+        .filter(|(line, _)| !line.trim().is_empty())
+        .map(|(line, number)| parse(line, column).with_context(|| format!("line {number}")))
+        .collect()
+}
