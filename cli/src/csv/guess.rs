@@ -118,5 +118,6 @@ pub(crate) fn needs_quotes(text: &str) -> bool {
         || text.ends_with(is_edge)
         || text.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("sep="))
         || is_usual_null(text)
+        || is_totals_label(text)
         || kind_of(text) != Kind::Text
 }

@@ -57,7 +57,7 @@ impl Csv {
         // apostrophe.
         let is_formula =
             self.spreadsheet_safe && text.trim_start().starts_with(['=', '+', '-', '@']);
-        if !(needs_quotes(text) || self.is_below_header && is_totals_label(text)) {
+        if !needs_quotes(text) || !self.is_below_header && is_totals_label(text) {
             out.write_all(if is_formula { b"'" } else { b"" })?;
             return out.write_all(text.as_bytes());
         }
