@@ -31,6 +31,7 @@ pub(crate) use traffic::Traffic;
 use window::{Hold, Window};
 
 use crate::frame::Status;
+use crate::frames::Unwanted;
 use crate::load::Run;
 use crate::{PageNo, PagedFile, PinSet};
 
@@ -144,12 +145,17 @@ impl ReadStream {
         let mut window = self.member.window.lock();
         let (pages, requests) = (window.pages(), window.requests());
         let read = traffic.stats.heap_pages_read + traffic.stats.index_pages_read;
-        window.advance(position, frames, read > frames.len() as u64, |page| {
+        let is_large = read > frames.len() as u64 && self.pattern.never_comes_back();
+        let unwanted = is_large.then_some(Unwanted::Passed);
+        window.advance(position, frames, unwanted, |page| {
             self.pattern.after_pass();
             if used {
                 traffic.count_use(page);
             }
         });
+        if !used {
+            window.leave_current(frames, unwanted);
+        }
         self.budget.give_back(pages - window.pages());
         self.moves += u32::from(window.requests() < requests || requests == 0);
         report(&mut self.reported, &window, &mut traffic);

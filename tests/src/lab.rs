@@ -75,8 +75,10 @@ impl Lab {
         let sim = SimDisk::new(0);
         let db = builder(&sim).work_memory(64 << 20).create(FOLDER).unwrap();
         let schema = "id:i64,key:i64,tag:i64,pad:text".parse().unwrap();
-        let mut loader = db.load_table("t", schema).unwrap().fill_factor(shape.fill_factor).unwrap();
-        let (pad, keys) = ("x".repeat(shape.pad), Vec::from_iter((0..shape.rows).map(&mut shape.key)));
+        let mut loader =
+            db.load_table("t", schema).unwrap().fill_factor(shape.fill_factor).unwrap();
+        let (pad, keys) =
+            ("x".repeat(shape.pad), Vec::from_iter((0..shape.rows).map(&mut shape.key)));
         for (id, &key) in (0..).zip(&keys) {
             let row = [id, key, id % 1000].map(ValueRef::I64);
             loader.push_values(&[row[0], row[1], row[2], ValueRef::Text(&pad)]).unwrap();
@@ -98,15 +100,21 @@ impl Lab {
     pub fn open(&self, settings: impl FnOnce(Builder) -> Builder) -> Bench {
         let sim = self.sim.fork(0);
         sim.set_device(Device::slow());
-        let db = settings(builder(&sim).cache_size(128 << 20).auto_vacuum(false)).open(FOLDER).unwrap();
+        let db =
+            settings(builder(&sim).cache_size(128 << 20).auto_vacuum(false)).open(FOLDER).unwrap();
         let table = db.open_table("t").unwrap();
         Bench { sim, index: table.open_index("key").unwrap(), table, db }
     }
 
     /// Does the same with prefetch on and off, and checks that the rows are the same.
     #[track_caller]
-    pub fn compare(&self, settings: impl Fn(Builder) -> Builder, run: impl Fn(&Bench) -> Run) -> [Run; 2] {
-        let runs = [true, false].map(|prefetch| run(&self.open(|builder| settings(builder).prefetch(prefetch))));
+    pub fn compare(
+        &self,
+        settings: impl Fn(Builder) -> Builder,
+        run: impl Fn(&Bench) -> Run,
+    ) -> [Run; 2] {
+        let runs = [true, false]
+            .map(|prefetch| run(&self.open(|builder| settings(builder).prefetch(prefetch))));
         assert!(runs[0].values == runs[1].values, "prefetching changed the rows");
         runs
     }
@@ -149,7 +157,9 @@ impl Bench {
 
 /// The first column of up to `most` rows.
 pub fn first_values(rows: &mut Rows<Record>, most: usize) -> Vec<i64> {
-    std::iter::from_fn(|| rows.next_ref().unwrap().map(|row| row.get(0).unwrap())).take(most).collect()
+    std::iter::from_fn(|| rows.next_ref().unwrap().map(|row| row.get(0).unwrap()))
+        .take(most)
+        .collect()
 }
 
 impl Run {
@@ -172,7 +182,8 @@ impl Run {
 /// The seconds that the slow disk takes to serve reads, apart from their latency.
 pub fn service_time(reads: usize, pages: usize) -> f64 {
     let device = Device::slow();
-    let time: Duration = device.per_request * reads as u32 + device.per_kib * (pages * PAGE_SIZE / 1024) as u32;
+    let time: Duration =
+        device.per_request * reads as u32 + device.per_kib * (pages * PAGE_SIZE / 1024) as u32;
     time.as_secs_f64()
 }
 

@@ -59,7 +59,8 @@ impl Contender for Forescan {
     }
 
     fn open(&self, folder: &Path, table: &Table, cache: Cache) -> Result<Box<dyn Session>> {
-        let settings = Database::builder().cache_size(CACHE_BYTES).io_method(self.io).prefetch(self.prefetch);
+        let settings =
+            Database::builder().cache_size(CACHE_BYTES).io_method(self.io).prefetch(self.prefetch);
         let db = settings.direct_io(cache == Cache::ColdDirect).open(folder)?;
         Ok(Box::new(Open { table: db.open_table(table.name)?, db }))
     }
@@ -84,7 +85,8 @@ impl Session for Open {
     }
 
     fn look_up(&mut self, scan: &Scan, keys: &[i64]) -> Result<Answer> {
-        let (snapshot, index, mut answer) = (self.db.snapshot(), self.index(scan)?, Answer::default());
+        let (snapshot, index, mut answer) =
+            (self.db.snapshot(), self.index(scan)?, Answer::default());
         let mut cursor = snapshot.scan(&index).select([scan.sum_column().name]).cursor()?;
         for key in keys {
             cursor.rescan(key)?;
@@ -101,7 +103,10 @@ impl Session for Open {
 
     fn insert(&mut self, rows: &[Row]) -> Result<()> {
         let mut values = Vec::new();
-        Ok(self.db.write(|tx| rows.iter().try_for_each(|row| tx.insert_values(&self.table, engine::values(row, &mut values))))?)
+        Ok(self.db.write(|tx| {
+            rows.iter()
+                .try_for_each(|row| tx.insert_values(&self.table, engine::values(row, &mut values)))
+        })?)
     }
 
     fn share(&self) -> Option<Box<dyn Session>> {

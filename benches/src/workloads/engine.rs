@@ -18,8 +18,13 @@ pub fn values<'b>(row: &Row, buffer: &'b mut Vec<ValueRef<'static>>) -> &'b [Val
 }
 
 /// Creates a table from its rows.
-pub fn load(db: &Database, table: &Table, rows: impl Iterator<Item = Row>) -> Result<forescan::Table> {
-    let mut loader = db.load_table(table.name, table.schema().parse()?)?.fill_factor(table.fill_factor)?;
+pub fn load(
+    db: &Database,
+    table: &Table,
+    rows: impl Iterator<Item = Row>,
+) -> Result<forescan::Table> {
+    let mut loader =
+        db.load_table(table.name, table.schema().parse()?)?.fill_factor(table.fill_factor)?;
     let mut buffer = Vec::new();
     rows.into_iter().try_for_each(|row| loader.push_values(values(&row, &mut buffer)))?;
     loader.commit()
@@ -41,7 +46,8 @@ pub fn term(row: RowRef<'_>, kind: Kind) -> Result<i64> {
 
 /// Runs a scan.
 pub fn run(db: &Database, scan: &Scan) -> Result<(Answer, Stats)> {
-    let (index, column) = (db.open_table(scan.table.name)?.open_index(scan.index.name)?, scan.sum_column());
+    let (index, column) =
+        (db.open_table(scan.table.name)?.open_index(scan.index.name)?, scan.sum_column());
     let mut described = db.snapshot().scan(&index).range(scan.from..=scan.to).select([column.name]);
     if scan.reverse {
         described = described.reverse();

@@ -11,6 +11,8 @@ const FREE_PAGES: u64 = 4;
 const FIRST_DEPTH: usize = 4;
 /// After this many hits in a row, looking ahead costs more than the next miss is likely to.
 const LONG_RUN_OF_HITS: u32 = 4096;
+/// Counts are halved after this many misses, so that they follow a scan whose pattern changes.
+const MEMORY: u32 = 4096;
 /// The pages that a consumer must pass without waiting before a yield is first believed.
 const FIRST_PATIENCE: u64 = 32;
 
@@ -100,6 +102,7 @@ pub(crate) struct Forming {
 pub(crate) struct Pattern {
     misses: u32,
     misses_with_neighbour: u32,
+    hits: u32,
     hits_in_a_row: u32,
     passed: u64,
     passed_without_waiting: u64,
@@ -112,6 +115,7 @@ impl Default for Pattern {
         Self {
             misses: 0,
             misses_with_neighbour: 0,
+            hits: 0,
             hits_in_a_row: 0,
             passed: 0,
             passed_without_waiting: 0,
@@ -123,13 +127,15 @@ impl Default for Pattern {
 
 impl Pattern {
     pub(crate) fn after_hit(&mut self) {
+        self.hits = (self.hits + 1).min(MEMORY);
         self.hits_in_a_row = self.hits_in_a_row.saturating_add(1);
     }
 
     pub(crate) fn after_miss(&mut self, has_neighbour: bool) {
-        // Halving lets the ratio follow a scan whose pattern changes.
-        if self.misses == 4096 {
-            (self.misses, self.misses_with_neighbour) = (2048, self.misses_with_neighbour / 2);
+        if self.misses == MEMORY {
+            for count in [&mut self.misses, &mut self.misses_with_neighbour, &mut self.hits] {
+                *count /= 2;
+            }
         }
         self.misses += 1;
         self.misses_with_neighbour += u32::from(has_neighbour);
@@ -165,7 +171,8 @@ impl Pattern {
     }
 
     /// A yield is refused while a read is half formed or the consumer has been waiting.
-    pub(crate) fn accepts_yield(&mut self, half_formed: bool) -> bool {
+    pub(crate) fn accepts_yield(&mut self, has_pending: bool) -> bool {
+        let half_formed = has_pending && self.reads_can_grow();
         let accepted = !half_formed && self.passed_without_waiting >= self.patience;
         self.has_yielded |= accepted;
         accepted
@@ -173,11 +180,20 @@ impl Pattern {
 
     /// Whether a read has more to gain from being issued than from growing.
     pub(crate) fn should_issue(&self, read: Forming, stop: Stop) -> bool {
-        let reads_do_not_grow = self.misses >= 8 && self.misses_with_neighbour * 8 < self.misses;
         read.pages == PAGES_PER_READ
             || read.distance * 2 < read.window
             || stop == Stop::ForGood
-            || reads_do_not_grow
+            || !self.reads_can_grow()
+    }
+
+    /// Read size follows reads: where pages have had no neighbours, one page is a full read.
+    fn reads_can_grow(&self) -> bool {
+        self.misses < 8 || self.misses_with_neighbour * 8 >= self.misses
+    }
+
+    /// Whether the pool does next to nothing for this stream, which so should not crowd out others.
+    pub(crate) fn never_comes_back(&self) -> bool {
+        self.hits * 32 < self.misses
     }
 }
 

@@ -118,7 +118,7 @@ impl Window {
         &mut self,
         position: u64,
         frames: &Frames,
-        large_scan: bool,
+        unwanted: Option<Unwanted>,
         mut first_use: impl FnMut(PageId),
     ) {
         while let Some(request) = self.requests.pop_front_if(|next| next.position < position) {
@@ -131,15 +131,19 @@ impl Window {
             {
                 first_use(id);
             }
-            let left = self.current.replace(request.page);
-            if let Some(entry) =
-                left.and_then(|page| self.entries.release(PageId::new(self.file, page)))
-            {
-                self.pending -= usize::from(entry.hold == Hold::Pending);
-                let_go(entry.hold, frames, large_scan.then_some(Unwanted::Passed));
-            }
+            self.leave_current(frames, unwanted);
+            self.current = Some(request.page);
         }
         while self.reads_ahead.pop_front_if(|serial| *serial < self.reached).is_some() {}
+    }
+
+    /// Ends the use of the last page reached.
+    pub(super) fn leave_current(&mut self, frames: &Frames, unwanted: Option<Unwanted>) {
+        let left = self.current.take().map(|page| PageId::new(self.file, page));
+        if let Some(entry) = left.and_then(|page| self.entries.release(page)) {
+            self.pending -= usize::from(entry.hold == Hold::Pending);
+            let_go(entry.hold, frames, unwanted);
+        }
     }
 
     /// The pending page that is needed first, with its pending neighbours on both sides.

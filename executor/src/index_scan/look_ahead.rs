@@ -73,7 +73,6 @@ struct PrefetchPosition {
     place: Place,
     last_page: Option<PageNo>,
     last_naming_batch: u64,
-    yielded_after: Option<u64>,
 }
 
 impl LookAhead {
@@ -157,7 +156,15 @@ impl LookAhead {
         stream.advance(pins, walk.place.position());
         stream.resume();
         let wanted = walk.items_wanted_after(context, self.prefetch.place).unwrap_or(u64::MAX);
-        let mut source = HeapSource { context, pins, walk, ahead: self, wanted, missing: None };
+        let mut source = HeapSource {
+            context,
+            pins,
+            walk,
+            ahead: self,
+            wanted,
+            missing: None,
+            yielded_before: None,
+        };
         stream.fill(pins, &mut source, usize::MAX);
         let missing = source.missing;
         let is_needless = stream.is_needless();
@@ -212,7 +219,8 @@ fn leaves_for_limit(context: &Context, walk: &Walk) -> Option<u64> {
     let items = walk.items_wanted_after(context, Place { batch: walk.ring.end(), item: 0 })?;
     let (batches, per_leaf) = (walk.batches_loaded, walk.entries_per_leaf());
     let is_list = walk.ranges.len() > 1 && batches > 0;
-    let per_batch = if is_list { (walk.items_loaded / batches).clamp(1, per_leaf) } else { per_leaf };
+    let per_batch =
+        if is_list { (walk.items_loaded / batches).clamp(1, per_leaf) } else { per_leaf };
     let has_conditions = !context.index.conditions.is_empty() && items > 0;
     Some(items.div_ceil(per_batch) + if has_conditions { batches.min(FEW_LEAVES) } else { 0 })
 }
@@ -226,6 +234,8 @@ struct HeapSource<'a> {
     /// How many more items the limit allows.
     wanted: u64,
     missing: Option<PageNo>,
+    /// The batch before which a yield has been refused.
+    yielded_before: Option<u64>,
 }
 
 impl Source for HeapSource<'_> {
@@ -284,7 +294,7 @@ impl HeapSource<'_> {
         }
         if plan.demand() == Demand::Unknown
             && batch > scan_batch + 1
-            && prefetch.yielded_after.replace(batch) != Some(batch)
+            && self.yielded_before.replace(batch) != Some(batch)
         {
             return Some(Next::Yield);
         }

@@ -21,7 +21,8 @@ fn cached() {
 
 #[test]
 fn a_scan_that_finds_the_rest_cached_drops_its_stream() {
-    let bench = Lab::new(Shape { rows: 40_000, key: unchanged, pad: 1900, fill_factor: 100 }).open(unchanged);
+    let bench = Lab::new(Shape { rows: 40_000, key: unchanged, pad: 1900, fill_factor: 100 })
+        .open(unchanged);
     bench.with_warm_index().table.pages().range(50..).prewarm().unwrap();
     let mut rows = bench.db.snapshot().scan(&bench.index).read_all().rows();
     first_values(&mut rows, 30_000);
@@ -39,10 +40,16 @@ fn sparse_misses() {
                 for page in (0..pages as u32).step_by(every) {
                     bench.table.pages().range(page + 1..page + every as u32).prewarm().unwrap();
                 }
-                bench.with_warm_index().take(usize::MAX, |scan| if promised { scan.read_all() } else { scan })
+                bench
+                    .with_warm_index()
+                    .take(usize::MAX, |scan| if promised { scan.read_all() } else { scan })
             });
             assert!(on.disk.reads >= 1000 && on.page_reads() == off.page_reads());
-            at_most!(on.time(), 1.2 * service_time(off.pages(), off.pages()), (every, promised, &on.stats));
+            at_most!(
+                on.time(),
+                1.2 * service_time(off.pages(), off.pages()),
+                (every, promised, &on.stats)
+            );
         }
     }
 }
@@ -54,12 +61,17 @@ fn os_cached() {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let db = Database::builder().io_method(IoMethod::Worker).create(folder.path()).unwrap();
     let mut loader = db.load_table("t", "key:i64,pad:text".parse().unwrap()).unwrap();
-    (0..20_000).for_each(|id| loader.push_values(&[ValueRef::I64(hash(id)), ValueRef::Text(&"x".repeat(200))]).unwrap());
+    (0..20_000).for_each(|id| {
+        loader.push_values(&[ValueRef::I64(hash(id)), ValueRef::Text(&"x".repeat(200))]).unwrap()
+    });
     let index = loader.commit().unwrap().index("key").on(["key"]).create().unwrap();
     index.table().pages().evict().unwrap();
 
     let stats = db.snapshot().scan(&index).for_each(|_| Ok(())).unwrap();
-    assert_eq!((stats.io_method, stats.heap_pages_read), ("worker", index.table().pages().count() - 1));
+    assert_eq!(
+        (stats.io_method, stats.heap_pages_read),
+        ("worker", index.table().pages().count() - 1)
+    );
     assert_eq!(db.pool().disk().hand_offs(), 0);
 }
 
@@ -73,7 +85,13 @@ fn a_scan_much_larger_than_the_pool_spares_the_pages_in_use() {
 }
 
 fn slice(bench: &Bench, part: i64) -> Scan {
-    bench.db.snapshot().scan(&bench.index).range(part << 33..(part + 1) << 33).select(["id"]).read_all()
+    bench
+        .db
+        .snapshot()
+        .scan(&bench.index)
+        .range(part << 33..(part + 1) << 33)
+        .select(["id"])
+        .read_all()
 }
 
 #[test]
@@ -102,11 +120,17 @@ fn crowd() {
 
     // All finish, taking turns.
     let mut counts = vec![20; idle.len()];
-    while idle.iter_mut().zip(&mut counts).map(|(rows, count)| {
-        let taken = first_values(rows, 100).len();
-        *count += taken;
-        taken
-    }).sum::<usize>() > 0 {}
+    while idle
+        .iter_mut()
+        .zip(&mut counts)
+        .map(|(rows, count)| {
+            let taken = first_values(rows, 100).len();
+            *count += taken;
+            taken
+        })
+        .sum::<usize>()
+        > 0
+    {}
     let expected = |part| lab.keys.iter().filter(|&&key| key >> 33 == part).count();
     assert!((0..100).map(expected).eq(counts));
     bench.db.pool().disk().drain_all();

@@ -37,12 +37,20 @@ fn both_positions_go_by_the_same_vm_bit_when_the_map_changes_between_them() {
     let bench = Lab::new(Shape { fill_factor: 50, ..shape(200, unchanged) }).open(unchanged);
     let touch = |every| {
         let keys = (0..9800).step_by(every);
-        bench.db.write(|tx| tx.update_all(tx.scan(&bench.index).prefixes(keys.clone()), |row| row[3] = "y".into())).unwrap();
+        bench
+            .db
+            .write(|tx| {
+                tx.update_all(tx.scan(&bench.index).prefixes(keys.clone()), |row| {
+                    row[3] = "y".into()
+                })
+            })
+            .unwrap();
     };
     let evict_rows = || bench.table.pages().range(1..).evict().unwrap();
     touch(72);
     evict_rows();
-    let mut rows = bench.with_warm_index().db.snapshot().scan(&bench.index).select(["key"]).read_all().rows();
+    let mut rows =
+        bench.with_warm_index().db.snapshot().scan(&bench.index).select(["key"]).read_all().rows();
     let mut keys = first_values(&mut rows, 1);
     let named = rows.stats().page_requests;
     // Every bit is set, and then others are cleared, behind the prefetch position.
@@ -54,7 +62,7 @@ fn both_positions_go_by_the_same_vm_bit_when_the_map_changes_between_them() {
     assert!(keys.into_iter().eq(0..9800));
     let stats = rows.stats();
     assert_eq!((stats.heap_pages_read, stats.page_requests, stats.pages_unused), (named, named, 0));
-    assert_eq!(stats.heap_fetches, named * 24);
+    assert_eq!(stats.heap_fetches, (named - 1) * 24 + 9800 % 24, "the rows of just those pages");
 }
 
 /// Invariant 10.
@@ -62,7 +70,15 @@ fn both_positions_go_by_the_same_vm_bit_when_the_map_changes_between_them() {
 fn turning_round_drops_later_batches_and_rewinds_the_list_of_keys() {
     let bench = wide(3000, unchanged).open(unchanged);
     let keys = || (0..1000).map(|n| n * 3);
-    let mut cursor = bench.db.snapshot().scan(&bench.index).prefixes(keys()).select(["id"]).read_all().cursor().unwrap();
+    let mut cursor = bench
+        .db
+        .snapshot()
+        .scan(&bench.index)
+        .prefixes(keys())
+        .select(["id"])
+        .read_all()
+        .cursor()
+        .unwrap();
     assert_eq!(forward(&mut cursor, 3), [0, 3, 6]);
     assert!(cursor.stats().heap_pages_read > 100, "the prefetch position is many keys ahead");
     assert_eq!([(); 3].map(|()| id(cursor.previous())), [Some(3), Some(0), None]);
@@ -75,7 +91,14 @@ fn turning_round_drops_later_batches_and_rewinds_the_list_of_keys() {
 fn a_mark_owns_its_batch_after_the_ring_has_dropped_it() {
     let bench = wide(3000, unchanged).open(tiny_ring);
     let ranges = [0..10, 500..1500, 2000..2010];
-    let mut cursor = bench.db.snapshot().scan(&bench.index).ranges(ranges.clone()).select(["id"]).cursor().unwrap();
+    let mut cursor = bench
+        .db
+        .snapshot()
+        .scan(&bench.index)
+        .ranges(ranges.clone())
+        .select(["id"])
+        .cursor()
+        .unwrap();
     forward(&mut cursor, 5);
     assert!(cursor.mark());
     for distance in [900, 5000, 2] {
@@ -93,7 +116,10 @@ fn a_rescan_discards_the_half_formed_read() {
     forward(&mut cursor, 100);
     let (before, reads) = (cursor.stats(), bench.sim.stats().reads);
     let read = before.heap_pages_read + before.index_pages_read - 1;
-    assert!(before.page_requests - before.repeats - before.hits > read, "some pages are named and not yet read");
+    assert!(
+        before.page_requests - before.repeats - before.hits > read,
+        "some pages are named and not yet read"
+    );
     cursor.rescan(5).unwrap();
     assert_eq!(forward(&mut cursor, 2), [5]);
     assert_eq!((bench.sim.stats().reads, cursor.stats().resets > 0), (reads, true));
@@ -106,7 +132,12 @@ fn the_scan_can_overtake_a_paused_prefetch_position() {
     // Two stretches that need the heap, with many all-visible leaves between them.
     let _old = bench.db.snapshot();
     let touched = || (0..240).step_by(24).chain((12_000..18_000).step_by(24));
-    bench.db.write(|tx| tx.update_all(tx.scan(&bench.index).prefixes(touched()), |row| row[3] = "y".into())).unwrap();
+    bench
+        .db
+        .write(|tx| {
+            tx.update_all(tx.scan(&bench.index).prefixes(touched()), |row| row[3] = "y".into())
+        })
+        .unwrap();
     bench.table.pages().evict().unwrap();
 
     // Another scan holds the whole budget, so that this one's source stands still as the scan goes on.
@@ -154,7 +185,9 @@ fn a_read_in_flight_owns_its_frames_whatever_happens_to_its_scan() {
         assert!(bench.db.pool().pins() > 0, "the reads are still in flight");
         held.release();
         bench.db.pool().disk().drain_all();
-        assert!(bench.db.snapshot().scan(&other).collect().unwrap().into_iter().eq((0..400).map(row)));
+        assert!(
+            bench.db.snapshot().scan(&other).collect().unwrap().into_iter().eq((0..400).map(row))
+        );
         assert_eq!(bench.read_all(unchanged).values, ids_in_key_order(&lab));
     }
 }
@@ -184,8 +217,14 @@ fn a_read_completes_without_its_issuer() {
     // These are the very pages that the idle scan has in flight, or has named and not issued.
     let (snapshot, index, keys) = (bench.db.snapshot(), bench.index.clone(), lab.keys.clone());
     let (done, finished) = std::sync::mpsc::channel();
-    std::thread::spawn(move || done.send(keys.iter().all(|key| snapshot.get(&index, key).unwrap().is_some())));
-    assert_eq!(finished.recv_timeout(std::time::Duration::from_secs(60)), Ok(true), "a reader hangs on an idle scan");
+    std::thread::spawn(move || {
+        done.send(keys.iter().all(|key| snapshot.get(&index, key).unwrap().is_some()))
+    });
+    assert_eq!(
+        finished.recv_timeout(std::time::Duration::from_secs(60)),
+        Ok(true),
+        "a reader hangs on an idle scan"
+    );
     at_most!(bench.sim.stats().reads, 500 - 100, "it joined those reads");
     assert_eq!(first_values(&mut idle, usize::MAX), ids_in_key_order(&lab)[1..]);
 }
@@ -199,10 +238,16 @@ fn a_combined_read_splits_at_a_page_that_came_in_since_it_was_named() {
     rows.next().unwrap().unwrap();
     assert!(rows.stats().page_requests >= 200 && rows.stats().heap_pages_read < 50);
 
-    bench.db.write(|tx| tx.update_all(tx.scan(&bench.index).prefix(100), |row| row[3] = "dirty".into())).unwrap();
+    bench
+        .db
+        .write(|tx| tx.update_all(tx.scan(&bench.index).prefix(100), |row| row[3] = "dirty".into()))
+        .unwrap();
     assert!(first_values(&mut rows, usize::MAX).into_iter().eq(1..200));
     assert_eq!(rows.stats().heap_pages_read, 199);
-    assert_eq!(bench.db.snapshot().get(&bench.index, 100).unwrap().unwrap()[3], Value::from("dirty"));
+    assert_eq!(
+        bench.db.snapshot().get(&bench.index, 100).unwrap().unwrap()[3],
+        Value::from("dirty")
+    );
 }
 
 /// Invariant 17.
@@ -212,14 +257,25 @@ fn an_error_surfaces_only_when_its_page_is_needed() {
     // The seventh row's page, and the second leaf.
     for (file, page, good_rows) in [("000001.pages", 7, 6..7), ("000003.pages", 3, 100..400)] {
         let bench = lab.open(unchanged);
-        bench.sim.damage(&Path::new("/db").join(file), Damage::FlipBits { offset: page * 8192 + 5000, mask: 1 }).unwrap();
+        bench
+            .sim
+            .damage(
+                &Path::new("/db").join(file),
+                Damage::FlipBits { offset: page * 8192 + 5000, mask: 1 },
+            )
+            .unwrap();
         let mut rows = bench.db.snapshot().scan(&bench.index).read_all().rows();
         assert_eq!(first_values(&mut rows, 5), [0, 1, 2, 3, 4]);
-        assert!(rows.stats().heap_pages_read > 7 && rows.stats().index_pages_read > 3, "the page was read ahead");
+        assert!(
+            rows.stats().heap_pages_read > 7 && rows.stats().index_pages_read > 3,
+            "the page was read ahead"
+        );
 
         let (good, bad): (Vec<_>, Vec<_>) = rows.partition(Result::is_ok);
         assert!(good_rows.contains(&(good.len() + 5)));
-        assert!(matches!(&bad[..], [Err(Error::Corrupt { path, page: Some(at), .. })] if path.ends_with(file) && u64::from(*at) == page));
+        assert!(
+            matches!(&bad[..], [Err(Error::Corrupt { path, page: Some(at), .. })] if path.ends_with(file) && u64::from(*at) == page)
+        );
     }
 }
 

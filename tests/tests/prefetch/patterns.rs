@@ -60,7 +60,9 @@ fn overlap() {
 #[test]
 fn descending() {
     let ordered = in_order(shape(PAGES, unchanged));
-    for (sign, width, reverse) in [(1, 0, true), (1, 50, true), (-1, 0, false), (-1, 50, false), (-1, 50, true)] {
+    for (sign, width, reverse) in
+        [(1, 0, true), (1, 50, true), (-1, 0, false), (-1, 50, false), (-1, 50, true)]
+    {
         let lab = Lab::new(shape(PAGES, |id| sign * id + hash(id) % (2 * width + 1)));
         assert_costs_as_if_in_order(&lab, &ordered, reverse);
     }
@@ -76,7 +78,9 @@ fn band() {
     for (pages, band) in [(2000, 20), (2100, 150), (7000, 700)] {
         let lab = banded(pages, band);
         for reverse in [false, true] {
-            let [run, _] = lab.compare(unchanged, |bench| bench.read_all(|scan| if reverse { scan.reverse() } else { scan }));
+            let [run, _] = lab.compare(unchanged, |bench| {
+                bench.read_all(|scan| if reverse { scan.reverse() } else { scan })
+            });
             at_most!(run.disk.reads * 8, run.pages(), (band, &run.stats));
             assert_eq!(run.page_reads(), run.pages(), "each page is read once");
         }
@@ -88,7 +92,9 @@ fn tight_pool() {
     for band in [60, 100, 120, 200] {
         let lab = banded(600, band);
         for promised in [true, false] {
-            let run = |bench: &forescan_tests::lab::Bench| bench.take(usize::MAX, |scan| if promised { scan.read_all() } else { scan });
+            let run = |bench: &forescan_tests::lab::Bench| {
+                bench.take(usize::MAX, |scan| if promised { scan.read_all() } else { scan })
+            };
             let [on, off] = lab.compare(|settings| settings.cache_size(1 << 20), run);
             at_most!(on.time(), off.time(), (band, &on.stats));
             at_most!(on.stats.max_pinned, 128 / 4, (band, &on.stats));
@@ -98,7 +104,8 @@ fn tight_pool() {
 
 #[test]
 fn density() {
-    let runs = [25, 50, 90, 100].map(|fill_factor| in_order(Shape { rows: 100_000, key: unchanged, pad: 60, fill_factor }));
+    let runs = [25, 50, 90, 100]
+        .map(|fill_factor| in_order(Shape { rows: 100_000, key: unchanged, pad: 60, fill_factor }));
     for pair in runs.windows(2) {
         for (sparser, denser) in pair[0].iter().zip(&pair[1]) {
             assert!(denser.pages() < sparser.pages());
@@ -113,8 +120,12 @@ fn scattered() {
     let lab = Lab::new(Shape { rows: 60_000, key: hash, pad: 1900, fill_factor: 100 });
     for depth in [8, 32, 128] {
         for promised in [true, false] {
-            let describe = |scan: Scan| if promised { scan.read_all() } else { scan }.range(..1i64 << 36);
-            let [on, off] = lab.compare(|settings| settings.io_depth(depth), |bench| bench.take(usize::MAX, describe));
+            let describe =
+                |scan: Scan| if promised { scan.read_all() } else { scan }.range(..1i64 << 36);
+            let [on, off] = lab.compare(
+                |settings| settings.io_depth(depth),
+                |bench| bench.take(usize::MAX, describe),
+            );
             assert!(on.disk.reads >= 1000 && on.pages() == off.pages());
             at_most!(0.8 * depth as f64, on.disk.mean_in_flight, (promised, &on.stats));
             at_most!(on.disk.peak_in_flight, depth, on.stats);
@@ -134,7 +145,11 @@ fn cold_index() {
         assert!(cold.index_pages > 1000 && warm.index_pages == 0);
         at_most!(leaf_reads * 12, cold.index_pages, cold.stats);
         let descent = 4.0 * LATENCY;
-        at_most!(cold.time(), warm.time() + service_time(leaf_reads as usize, cold.index_pages) + descent, cold.stats);
+        at_most!(
+            cold.time(),
+            warm.time() + service_time(leaf_reads as usize, cold.index_pages) + descent,
+            cold.stats
+        );
     }
 }
 

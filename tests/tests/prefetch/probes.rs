@@ -19,8 +19,12 @@ fn keys() -> impl Iterator<Item = i64> {
 
 fn get_many(bench: &Bench) -> Run {
     bench.measure(|snapshot| {
-        let id = |row: Option<Vec<Value>>| row.map_or(-1, |row| row[0].to_string().parse().unwrap());
-        (snapshot.get_many(&bench.index, keys()).unwrap().into_iter().map(id).collect(), Default::default())
+        let id =
+            |row: Option<Vec<Value>>| row.map_or(-1, |row| row[0].to_string().parse().unwrap());
+        (
+            snapshot.get_many(&bench.index, keys()).unwrap().into_iter().map(id).collect(),
+            Default::default(),
+        )
     })
 }
 
@@ -34,7 +38,9 @@ fn join(bench: &Bench, kind: JoinKind) -> Run {
         let inner = snapshot.scan(&bench.index).select(["id"]).filter(|_| true);
         let mut join = snapshot.scan(&outer).read_all().join(kind, inner, ["key"]).unwrap();
         let first = |row: forescan::RowRef<'_>| row.get::<i64>(0).unwrap();
-        let values = std::iter::from_fn(|| join.next_ref().unwrap().map(|(outer, inner)| first(inner.unwrap_or(outer))));
+        let values = std::iter::from_fn(|| {
+            join.next_ref().unwrap().map(|(outer, inner)| first(inner.unwrap_or(outer)))
+        });
         (values.collect(), join.stats().1)
     })
 }
@@ -89,7 +95,8 @@ fn neither_a_probe_nor_a_rescan_allocates() {
     probe_all();
     assert_eq!(allocation_counter::measure(probe_all).count_total, 0);
 
-    let (outer, inner) = (snapshot.scan(&bench.table).select(["id"]), snapshot.scan(&bench.index).select(["id"]));
+    let (outer, inner) =
+        (snapshot.scan(&bench.table).select(["id"]), snapshot.scan(&bench.index).select(["id"]));
     let mut join = outer.join(JoinKind::Inner, inner, ["id"]).unwrap();
     let mut step = |rows| (0..rows).for_each(|_| assert!(join.next_ref().unwrap().is_some()));
     step(40_000);
@@ -107,7 +114,8 @@ fn a_range_that_starts_on_the_current_leaf_needs_no_descent() {
 #[test]
 fn a_limit_for_each_range_reads_only_those_rows() {
     let lab = Lab::new(Shape { rows: ROWS, key: |id| hash(id) % 400, pad: 900, fill_factor: 100 });
-    let [on, off] = lab.compare(unchanged, |bench| bench.read_all(|scan| scan.prefixes(0..400).limit_each(5)));
+    let [on, off] =
+        lab.compare(unchanged, |bench| bench.read_all(|scan| scan.prefixes(0..400).limit_each(5)));
     assert_eq!((on.values.len(), on.heap_pages), (2000, off.heap_pages));
     at_most!(on.time() * 20.0, off.time(), on.stats);
 }
@@ -116,13 +124,23 @@ fn a_limit_for_each_range_reads_only_those_rows() {
 fn restores() {
     // Groups that fit in a leaf, that span a few, and that outgrow the ring.
     for (group, ring) in [(30, 256), (700, 256), (700, 2)] {
-        let lab = Lab::new(Shape { rows: 14_000, key: |id| hash(id) % (14_000 / group), pad: 1900, fill_factor: 100 });
+        let lab = Lab::new(Shape {
+            rows: 14_000,
+            key: |id| hash(id) % (14_000 / group),
+            pad: 1900,
+            fill_factor: 100,
+        });
         let settings = |settings: forescan::Builder| settings.tune(|pool| pool.ring_batches = ring);
         let [on, off] = lab.compare(settings, |bench| {
             bench.measure(|snapshot| {
-                let outer = snapshot.scan(&bench.index).within("tag", ..5000 / group).select(["key"]);
-                let mut join = outer.merge_join(JoinKind::Inner, snapshot.scan(&bench.index).select(["id"]), 1).unwrap();
-                let values = std::iter::from_fn(|| join.next_ref().unwrap().map(|(_, inner)| inner.unwrap().get(0).unwrap()));
+                let outer =
+                    snapshot.scan(&bench.index).within("tag", ..5000 / group).select(["key"]);
+                let mut join = outer
+                    .merge_join(JoinKind::Inner, snapshot.scan(&bench.index).select(["id"]), 1)
+                    .unwrap();
+                let values = std::iter::from_fn(|| {
+                    join.next_ref().unwrap().map(|(_, inner)| inner.unwrap().get(0).unwrap())
+                });
                 (values.collect(), join.stats().1)
             })
         });

@@ -17,21 +17,28 @@ fn mistakes_are_named() {
     let db = database();
     let rows: Vec<Record> = (0..10).map(|id| vec![id.into(), "x".into()]).collect();
     let table = load(&db, "t", "id:i32,name:text", &rows);
-    let [by_id, by_name] = ["id", "name"].map(|column| table.index(column).on([column]).create().unwrap());
+    let [by_id, by_name] =
+        ["id", "name"].map(|column| table.index(column).on([column]).create().unwrap());
     let snapshot = db.snapshot();
     let scan = || snapshot.scan(&by_id);
 
     assert_says(scan().range("a"..).count(), r#"column "id""#);
     assert_says(scan().prefix(1.5).count(), "i32");
     assert_says(scan().prefix(1i64 << 40).count(), "out of range");
-    assert_says(scan().prefix((1, 2)).count(), r#"too many values for the key of index "id", which is (id)"#);
+    assert_says(
+        scan().prefix((1, 2)).count(),
+        r#"too many values for the key of index "id", which is (id)"#,
+    );
     assert_says(scan().prefix(1).range(1..).count(), "too many values");
     assert_says(scan().select(["nmae"]).count(), r#"no column "nmae"; there are "id", "name""#);
     assert_says(scan().within("name", "a"..).count(), r#"no column in the index "name""#);
     assert_says(snapshot.scan(&table).prefix(1).count(), "needs a scan of an index");
     assert_says(scan().limit(1).cursor(), "no limit");
     assert_says(scan().cursor().unwrap().rescan("a"), r#"column "id""#);
-    assert_says(scan().join(JoinKind::Inner, snapshot.scan(&by_name), ["id"]), r#"cannot join "id", which is i32, to "name""#);
+    assert_says(
+        scan().join(JoinKind::Inner, snapshot.scan(&by_name), ["id"]),
+        r#"cannot join "id", which is i32, to "name""#,
+    );
     assert_says(scan().merge_join(JoinKind::Inner, scan(), 2), "1 to 1 columns");
     assert_says(scan().for_each(|row| row.get::<&str>("id").map(drop)), "cannot be read as &str");
 
@@ -48,7 +55,10 @@ fn mistakes_are_named() {
     let text = token.to_string();
     for at in 0..text.len() {
         let other = if &text[at..=at] == "0" { "1" } else { "0" };
-        assert_says(format!("{}{other}{}", &text[..at], &text[at + 1..]).parse::<Token>(), "damaged");
+        assert_says(
+            format!("{}{other}{}", &text[..at], &text[at + 1..]).parse::<Token>(),
+            "damaged",
+        );
         assert_says(text[..at].parse::<Token>(), "damaged");
     }
     assert_says("é".parse::<Token>(), "damaged");
@@ -60,8 +70,15 @@ fn a_reversed_or_empty_range_has_no_rows() {
     let rows: Vec<Record> = (0..10).map(|id| vec![id.into()]).collect();
     let index = load(&db, "t", "id:i32", &rows).index("id").on(["id"]).create().unwrap();
     let scan = || db.snapshot().scan(&index);
-    let (reversed, between) = ((Bound::Included(7), Bound::Included(3)), (Bound::Excluded(4), Bound::Excluded(5)));
-    for scan in [scan().range(reversed), scan().range(between), scan().range(4..4), scan().prefixes([0; 0]), scan().limit(0)] {
+    let (reversed, between) =
+        ((Bound::Included(7), Bound::Included(3)), (Bound::Excluded(4), Bound::Excluded(5)));
+    for scan in [
+        scan().range(reversed),
+        scan().range(between),
+        scan().range(4..4),
+        scan().prefixes([0; 0]),
+        scan().limit(0),
+    ] {
         assert_eq!(scan.count().unwrap(), 0);
     }
 }

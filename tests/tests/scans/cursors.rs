@@ -15,15 +15,21 @@ type Model = BTreeSet<(i64, i64)>;
 
 fn table(random: &mut Rng) -> (Lab, Model) {
     let rows = random.choice([300, 3000, 12_000]).unwrap();
-    let (width, duplicates) = (random.choice([1, 10, 300, 3000, rows * 100]).unwrap(), random.choice([1, 3, 500]).unwrap());
+    let (width, duplicates) = (
+        random.choice([1, 10, 300, 3000, rows * 100]).unwrap(),
+        random.choice([1, 3, 500]).unwrap(),
+    );
     let (sign, salt) = (random.choice([1i64, -1]).unwrap(), random.i64(..1 << 40));
     let key = |id: i64| (sign * id + hash(id ^ salt) % width).rem_euclid(rows * 2) / duplicates;
-    let (pad, fill_factor) = (random.choice([0, 100, 1000]).unwrap(), random.choice([30, 90, 100]).unwrap());
+    let (pad, fill_factor) =
+        (random.choice([0, 100, 1000]).unwrap(), random.choice([30, 90, 100]).unwrap());
     let mut lab = Lab::new(Shape { rows, key, pad, fill_factor });
     let untidy = random.choice([0, 0, 2, 30]).unwrap();
     lab.edit(|bench| {
         let pair = bench.table.index("pair").on(["key", "id"]).create().unwrap();
-        let touched = |tx: &forescan::Transaction| tx.scan(&pair).filter(move |row| hash(row.get(0).unwrap()) % 1000 < untidy);
+        let touched = |tx: &forescan::Transaction| {
+            tx.scan(&pair).filter(move |row| hash(row.get(0).unwrap()) % 1000 < untidy)
+        };
         bench.db.write(|tx| tx.update_all(touched(tx), |row| row[3] = "y".into())).unwrap();
     });
     let model = lab.keys.iter().copied().zip(0..).collect();
@@ -31,9 +37,16 @@ fn table(random: &mut Rng) -> (Lab, Model) {
 }
 
 fn settings(random: &mut Rng) -> impl Fn(Builder) -> Builder + use<> {
-    let (ring, window) = (random.choice([2, 5, 256]).unwrap(), random.choice([1, 4, 2048, 2048]).unwrap());
-    let (depth, cache) = (random.choice([1, 2, 7, 32, 128]).unwrap(), random.choice([1, 1, 2, 5, 64]).unwrap());
-    move |builder| builder.io_depth(depth).cache_size(cache << 20).tune(|pool| (pool.ring_batches, pool.window_pages) = (ring, window))
+    let (ring, window) =
+        (random.choice([2, 5, 256]).unwrap(), random.choice([1, 4, 2048, 2048]).unwrap());
+    let (depth, cache) =
+        (random.choice([1, 2, 7, 32, 128]).unwrap(), random.choice([1, 1, 2, 5, 64]).unwrap());
+    move |builder| {
+        builder
+            .io_depth(depth)
+            .cache_size(cache << 20)
+            .tune(|pool| (pool.ring_batches, pool.window_pages) = (ring, window))
+    }
 }
 
 fn warm_some(bench: &Bench, seed: u64) {
@@ -59,8 +72,13 @@ fn some_range(model: &Model, random: &mut Rng) -> Range<i64> {
 }
 
 fn write(bench: &Bench, pair: &Index, model: &mut Model, random: &mut Rng) {
-    let (Range { start, end }, mut next, mut tx) = (some_range(model, random), model.clone(), bench.db.begin().unwrap());
-    let rows: Vec<_> = model.range((start, 0)..(end.max(start), 0)).take(random.choice([3, 600]).unwrap()).copied().collect();
+    let (Range { start, end }, mut next, mut tx) =
+        (some_range(model, random), model.clone(), bench.db.begin().unwrap());
+    let rows: Vec<_> = model
+        .range((start, 0)..(end.max(start), 0))
+        .take(random.choice([3, 600]).unwrap())
+        .copied()
+        .collect();
     let these = tx.scan(pair).prefixes(&rows);
     match random.u8(..4) {
         0 => {
@@ -100,8 +118,13 @@ struct Twin {
 
 impl Twin {
     fn open(bench: &Bench, pair: &Index, model: &Model, random: &mut Rng) -> Self {
-        let ranges: Vec<_> = (0..random.choice([1, 3, 40]).unwrap()).map(|_| some_range(model, random)).collect();
-        let rows = model.iter().filter(|row| ranges.iter().any(|range| range.contains(&row.0))).copied().collect();
+        let ranges: Vec<_> =
+            (0..random.choice([1, 3, 40]).unwrap()).map(|_| some_range(model, random)).collect();
+        let rows = model
+            .iter()
+            .filter(|row| ranges.iter().any(|range| range.contains(&row.0)))
+            .copied()
+            .collect();
         let cursor = scan(&bench.db.snapshot(), pair, random).ranges(ranges).cursor().unwrap();
         Self { cursor, all: model.clone(), rows, place: Place::Fresh, mark: None }
     }
@@ -117,8 +140,14 @@ impl Twin {
         let target = target.filter(|&at| at < self.rows.len());
         let row = if forward { self.cursor.next() } else { self.cursor.previous() };
         let id = row.unwrap().map(|row| row.get::<i64>(0).unwrap());
-        assert_eq!(id, target.map(|at| self.rows[at].1), "seed {seed}: from {:?}, forward {forward}", self.place);
-        self.place = target.map_or(Place::Gap(if forward { self.rows.len() } else { 0 }), Place::On);
+        assert_eq!(
+            id,
+            target.map(|at| self.rows[at].1),
+            "seed {seed}: from {:?}, forward {forward}",
+            self.place
+        );
+        self.place =
+            target.map_or(Place::Gap(if forward { self.rows.len() } else { 0 }), Place::On);
     }
 
     fn act(&mut self, random: &mut Rng, seed: u64) {
@@ -145,7 +174,8 @@ impl Twin {
             }
             _ => {
                 let forward = random.u8(..3) > 0;
-                (0..random.choice([1, 2, 20, 1200]).unwrap()).for_each(|_| self.step(forward, seed));
+                (0..random.choice([1, 2, 20, 1200]).unwrap())
+                    .for_each(|_| self.step(forward, seed));
             }
         }
     }
@@ -161,7 +191,10 @@ fn cursor_programs_match_a_model() {
         warm_some(&bench, seed);
         let odds = random.choice([0.0, 0.2]).unwrap();
         bench.sim.set_noise(Noise { short_transfers: odds, failed_queued_reads: odds });
-        bench.sim.set_device(Device { jitter: Duration::from_millis(random.u64(..4)), ..Device::slow() });
+        bench.sim.set_device(Device {
+            jitter: Duration::from_millis(random.u64(..4)),
+            ..Device::slow()
+        });
 
         let mut twins = [(); 2].map(|()| Twin::open(&bench, &pair, &model, random));
         for _ in 0..150 {
@@ -183,16 +216,32 @@ fn cursor_programs_match_a_model() {
 
 fn check_limits(bench: &Bench, pair: &Index, model: &Model, random: &mut Rng, seed: u64) {
     let keys: BTreeSet<_> = (0..60).map(|_| some_range(model, random).start).collect();
-    let (each, limit, kept) = (random.choice([1, 3, 450]).unwrap(), random.choice([7, 5000]).unwrap(), random.choice([1, 2, 300]).unwrap());
+    let (each, limit, kept) = (
+        random.choice([1, 3, 450]).unwrap(),
+        random.choice([7, 5000]).unwrap(),
+        random.choice([1, 2, 300]).unwrap(),
+    );
     let (reverse, described) = (random.bool(), scan(&bench.db.snapshot(), pair, random));
-    let described = described.prefixes(&keys).limit_each(each as u64).limit(limit as u64).filter(move |row| row.get::<i64>(0).unwrap() % kept == 0);
-    let mut rows: Vec<_> = model.iter().filter(|row| keys.contains(&row.0) && row.1 % kept == 0).collect();
+    let described = described
+        .prefixes(&keys)
+        .limit_each(each as u64)
+        .limit(limit as u64)
+        .filter(move |row| row.get::<i64>(0).unwrap() % kept == 0);
+    let mut rows: Vec<_> =
+        model.iter().filter(|row| keys.contains(&row.0) && row.1 % kept == 0).collect();
     if reverse {
         rows.reverse();
     }
-    let expected = rows.chunk_by(|a, b| a.0 == b.0).flat_map(|group| group.iter().take(each)).take(limit);
-    let found: Vec<Record> = if reverse { described.reverse() } else { described }.collect().unwrap();
-    assert!(expected.map(|row| forescan::Value::I64(row.1)).eq(found.into_iter().map(|mut row| row.swap_remove(0))), "seed {seed}");
+    let expected =
+        rows.chunk_by(|a, b| a.0 == b.0).flat_map(|group| group.iter().take(each)).take(limit);
+    let found: Vec<Record> =
+        if reverse { described.reverse() } else { described }.collect().unwrap();
+    assert!(
+        expected
+            .map(|row| forescan::Value::I64(row.1))
+            .eq(found.into_iter().map(|mut row| row.swap_remove(0))),
+        "seed {seed}"
+    );
 }
 
 #[test]
@@ -202,18 +251,34 @@ fn prefetching_never_loses_on_a_scan_that_is_read_to_its_end() {
         let random = &mut Rng::with_seed(seed);
         let (lab, model) = table(random);
         for _ in 0..4 {
-            let (range, reverse, run_seed) = (some_range(&model, random), random.bool(), random.u64(..));
+            let (range, reverse, run_seed) =
+                (some_range(&model, random), random.bool(), random.u64(..));
             let [on, off] = lab.compare(settings(random), |bench| {
                 warm_some(bench, run_seed);
                 bench.measure(|snapshot| {
-                    let scan = scan(snapshot, &bench.table.open_index("pair").unwrap(), &mut Rng::with_seed(run_seed)).range(range.clone());
+                    let scan = scan(
+                        snapshot,
+                        &bench.table.open_index("pair").unwrap(),
+                        &mut Rng::with_seed(run_seed),
+                    )
+                    .range(range.clone());
                     let mut rows = if reverse { scan.reverse() } else { scan }.rows();
                     (first_values(&mut rows, usize::MAX), rows.stats())
                 })
             });
-            assert_eq!(on.values.len(), model.iter().filter(|row| range.contains(&row.0)).count(), "seed {seed}");
+            assert_eq!(
+                on.values.len(),
+                model.iter().filter(|row| range.contains(&row.0)).count(),
+                "seed {seed}"
+            );
             if on.time() > 1.05 * off.time() {
-                losses.push(format!("seed {seed}: {:.4} s against {:.4} s, {} pages: {:?}", on.time(), off.time(), off.page_reads(), on.stats));
+                losses.push(format!(
+                    "seed {seed}: {:.4} s against {:.4} s, {} pages: {:?}",
+                    on.time(),
+                    off.time(),
+                    off.page_reads(),
+                    on.stats
+                ));
             }
         }
     }

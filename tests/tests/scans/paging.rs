@@ -16,13 +16,20 @@ fn page(scan: Scan, after: &Option<String>, rows: u64) -> (Vec<Record>, Option<S
 fn pages_add_up_to_the_scan_with_tied_keys_and_across_reopening() {
     let lab = Lab::new(shape(40, |id| hash(id) % 3));
     for reverse in [false, true] {
-        let describe = |scan: Scan| if reverse { scan.reverse() } else { scan }.prefixes([0, 2]).filter(|row| row.get::<i64>(0).unwrap() % 4 == 0);
+        let describe = |scan: Scan| {
+            if reverse { scan.reverse() } else { scan }
+                .prefixes([0, 2])
+                .filter(|row| row.get::<i64>(0).unwrap() % 4 == 0)
+        };
         let (mut paged, mut token) = (Vec::new(), None);
         loop {
             let bench = lab.open(|settings| settings.cache_size(1 << 20));
             let (rows, next) = page(describe(bench.db.snapshot().scan(&bench.index)), &token, 37);
             if rows.is_empty() {
-                assert_eq!(paged, describe(bench.db.snapshot().scan(&bench.index)).collect().unwrap());
+                assert_eq!(
+                    paged,
+                    describe(bench.db.snapshot().scan(&bench.index)).collect().unwrap()
+                );
                 assert!(paged.len() > 300 && next.is_none());
                 break;
             }
@@ -48,7 +55,8 @@ fn page_ten_thousand_costs_what_page_one_does_even_when_all_keys_are_tied() {
 #[test]
 fn on_a_unique_index_an_updated_row_is_neither_repeated_nor_skipped() {
     let db = database();
-    let rows: Vec<Record> = (0..500).map(|id| vec![(u64::MAX - 499 + id).into(), 0.into()]).collect();
+    let rows: Vec<Record> =
+        (0..500).map(|id| vec![(u64::MAX - 499 + id).into(), 0.into()]).collect();
     let table = load(&db, "t", "id:u64,version:i32", &rows);
     let by_id = table.index("id").on(["id"]).include(["version"]).unique().create().unwrap();
     for reverse in [false, true] {
