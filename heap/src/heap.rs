@@ -28,6 +28,7 @@ pub struct Writer<'a> {
     stamp: Stamp,
     oldest_reader: u32,
     done: SmallVec<[(&'a Heap, Tid, Step); 2]>,
+    own_garbage: [u64; 2],
 }
 
 #[derive(Clone, Copy)]
@@ -44,7 +45,12 @@ impl<'a> Writer<'a> {
         stamp: Stamp,
         oldest_reader: u32,
     ) -> Self {
-        Self { pins, snapshots, stamp, oldest_reader, done: SmallVec::new() }
+        Self { pins, snapshots, stamp, oldest_reader, done: SmallVec::new(), own_garbage: [0; 2] }
+    }
+
+    /// How many of its own transaction's rows, and pieces, it has left for vacuum to remove.
+    pub fn own_garbage(&self) -> [u64; 2] {
+        self.own_garbage
     }
 
     /// Takes the operation back: kills its new versions and unmarks the old ones.
@@ -179,7 +185,8 @@ impl Heap {
                 let slot = page::add_version(&mut latch, writer.stamp, new.tag(), new.bytes);
                 mark_changed(&mut latch, writer.stamp.xid, 0);
                 log_change(map, &mut latch, map_page);
-                if page.is_none() {
+                // A piece that fills a page leaves the target to the short pieces, which share one.
+                if page.is_none() && page::footprint(new.bytes) < slotted::CAPACITY {
                     self.target.store(pin.page().0, Relaxed);
                 }
                 let tid = Tid { page: pin.page(), slot };
@@ -203,7 +210,7 @@ impl Heap {
         let pin = writer.pins.pin(&self.file, old.page)?;
         let mut latch = pin.write();
         let version = HeapPage::parse(&latch).and_then(|page| page.version(old.slot)).at(&pin)?;
-        let deleter = version.deleted().xid;
+        let (inserter, deleter) = (version.inserted().xid, version.deleted().xid);
         if deleter != Xid::NONE && !writer.snapshots.latest().is_aborted(deleter) {
             return Ok(Err(Conflict(deleter)));
         }
@@ -221,6 +228,8 @@ impl Heap {
         log_change(map, &mut latch, map_page);
         writer.done.push((self, old, Step::Deleted));
         writer.done.extend(next.map(|slot| (self, Tid { slot, ..old }, Step::Inserted)));
+        writer.own_garbage[usize::from(!self.is_indexed)] +=
+            u64::from(inserter == writer.stamp.xid && !linked);
         Ok(Ok(linked))
     }
 

@@ -71,11 +71,6 @@ impl View {
     pub fn is_aborted(&self, xid: Xid) -> bool {
         xid == Xid::NONE || self.aborted.binary_search(&xid).is_ok()
     }
-
-    /// No transaction below this is still running.
-    pub fn oldest_running(&self) -> Xid {
-        self.running.first().copied().unwrap_or(self.next)
-    }
 }
 
 /// A view, and the promise that what it sees stays in place while any clone of it lives.
@@ -188,7 +183,7 @@ pub struct Horizon {
 
 impl Horizon {
     /// Adds what a writer knows: none of its readers is older than `own`.
-    pub(crate) fn with_own(self, own: Stamp) -> Self {
+    pub fn with_own(self, own: Stamp) -> Self {
         Self { own, ..self }
     }
 

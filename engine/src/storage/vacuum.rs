@@ -8,15 +8,18 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use forescan_bufmgr::{PageSequence, PinSet, Tid, pause};
-use forescan_heap::{Heap, Xid};
+use forescan_heap::{Heap, Stamp};
 
 use super::Storage;
 use super::catalog::{NEVER, TableState};
 use super::upkeep::Urgency;
 use crate::Result;
 
-/// Vacuum is due when a fifth of a table is garbage, and at least this many versions or pieces.
-const LEAST_GARBAGE: [u64; 2] = [200, 16];
+/// Vacuum is due when there is a dead row for this many live ones. Random churn leaves a third of
+/// each leaf empty as it is, so more garbage would take a table past twice its live size.
+const LIVE_PER_DEAD: u64 = 10;
+/// Besides that, this many versions or pieces are allowed, so that a small table is left in peace.
+const LEAST_GARBAGE: [u64; 2] = [128, 16];
 /// Fresh rows need vacuum too, to be marked all-visible for index-only scans.
 const LEAST_INSERTS: u64 = 10_000;
 
@@ -27,8 +30,6 @@ pub(crate) struct Debt {
     /// For each heap, the deleted versions that the last vacuum had to leave, and its latest view.
     lingering: [AtomicU64; 2],
     lingering_since: AtomicU64,
-    /// No aborted transaction below this has a trace left in the table.
-    clean_below: AtomicU64,
 }
 
 impl Debt {
@@ -40,11 +41,17 @@ impl Debt {
 impl TableState {
     fn garbage_allowed(&self) -> [u64; 2] {
         let sizes = [self.rows.load(Relaxed), self.heap.pieces.file().pages().into()];
-        [0, 1].map(|heap| LEAST_GARBAGE[heap] + sizes[heap] / 5)
+        [0, 1].map(|heap| LEAST_GARBAGE[heap] + sizes[heap] / LIVE_PER_DEAD)
     }
 
     pub(crate) fn make_vacuum_due(&self) {
         self.heap.rows.add_garbage(self.garbage_allowed()[0]);
+    }
+
+    /// For a transaction that has added `new_rows`, and replaced this many of its own versions.
+    pub(crate) fn is_worth_own_vacuum(&self, [rows, pieces]: [u64; 2], new_rows: u64) -> bool {
+        let allowed = self.garbage_allowed().map(|allowed| allowed + new_rows / LIVE_PER_DEAD);
+        rows >= allowed[0] || pieces >= allowed[1]
     }
 
     #[inline]
@@ -77,12 +84,11 @@ impl Storage {
     /// Vacuums every table, and then forgets the aborted transactions that have no trace left.
     pub(crate) fn vacuum_all(&self, report: bool) -> Result<()> {
         self.log()?;
-        let mut clean_below = self.transactions.oldest_running();
+        let aborted = self.transactions.aborted();
         for table in self.tables() {
             self.vacuum_if(&table, report, || true)?;
-            clean_below = clean_below.min(Xid(table.debt.clean_below.load(Relaxed)));
         }
-        self.transactions.forget_aborted_below(clean_below);
+        self.transactions.forget_aborted(&aborted);
         Ok(())
     }
 
@@ -94,21 +100,27 @@ impl Storage {
         is_due: impl FnOnce() -> bool,
     ) -> Result<()> {
         let _upkeep = table.upkeep.lock();
-        if !is_due() || table.check_exists(NEVER).is_err() {
+        if is_due() { self.vacuum_table(table, Stamp::default(), report) } else { Ok(()) }
+    }
+
+    /// Also removes the versions that a transaction wrote and replaced before its operation `own`.
+    pub(crate) fn vacuum_for_writer(&self, table: &TableState, own: Stamp) -> Result<()> {
+        let _upkeep = table.upkeep.lock();
+        self.vacuum_table(table, own, false)
+    }
+
+    fn vacuum_table(&self, table: &TableState, own: Stamp, report: bool) -> Result<()> {
+        if table.check_exists(NEVER).is_err() {
             return Ok(());
         }
-        let (pins, debt, oldest_running) =
-            (self.thorough_pins(), &table.debt, self.transactions.oldest_running());
+        let (pins, debt) = (self.thorough_pins(), &table.debt);
         debt.inserts.store(0, Relaxed);
         for (heap, lingering) in table.heap.heaps().into_iter().zip(&debt.lingering) {
+            // It stays counted until it is gone, so that writers cannot outrun a slow vacuum.
             let garbage = heap.garbage();
+            lingering.store(self.vacuum_heap(table, heap, &pins, own, report)?, Relaxed);
             heap.remove_garbage(garbage);
-            let left = self
-                .vacuum_heap(table, heap, &pins, report)
-                .inspect_err(|_| heap.add_garbage(garbage))?;
-            lingering.store(left, Relaxed);
         }
-        debt.clean_below.store(oldest_running.0, Relaxed);
         // A view from after the vacuum is what lets the deleted index pages be reused.
         debt.lingering_since.store(self.transactions.new_view() - 1, Relaxed);
         tracing::debug!(table = table.name, lingering = debt.lingering[0].load(Relaxed), "vacuum");
@@ -121,9 +133,10 @@ impl Storage {
         table: &TableState,
         heap: &Heap,
         pins: &PinSet,
+        own: Stamp,
         report: bool,
     ) -> Result<u64> {
-        let (map, horizon) = (heap.map(pins)?, self.transactions.snapshots.horizon());
+        let (map, horizon) = (heap.map(pins)?, self.transactions.snapshots.horizon().with_own(own));
         let untidy = || heap.pages().filter(|&page| !map.view().is_all_visible(page));
         let mut meter =
             report.then(|| self.meter("vacuuming", &table.name, untidy().count() as u64));

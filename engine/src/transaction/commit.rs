@@ -256,21 +256,21 @@ impl Transactions {
         Lsn(self.last_commit.load(Relaxed))
     }
 
-    /// Every transaction below this had ended when the latest view was made.
-    pub(crate) fn oldest_running(&self) -> Xid {
-        self.snapshots.latest().oldest_running()
+    /// The aborted transactions that may have left traces, in ascending order.
+    pub(crate) fn aborted(&self) -> Arc<[Xid]> {
+        self.state.lock().aborted.clone()
     }
 
     pub(crate) fn aborted_urgency(&self) -> Urgency {
         Urgency::of(self.fresh_aborts.load(Relaxed) as u64, MOST_ABORTED as u64)
     }
 
-    /// Vacuum has erased every trace of the aborted transactions below `xid`.
-    pub(crate) fn forget_aborted_below(&self, xid: Xid) {
+    /// Vacuum has erased every trace of these, which came from [`Self::aborted`].
+    pub(crate) fn forget_aborted(&self, erased: &[Xid]) {
         let mut state = self.state.lock();
         self.fresh_aborts.store(0, Relaxed);
-        state.aborted =
-            state.aborted[state.aborted.partition_point(|&aborted| aborted < xid)..].into();
+        let remains = |xid: &Xid| erased.binary_search(xid).is_err();
+        state.aborted = state.aborted.iter().copied().filter(remains).collect();
         self.publish(&mut state);
     }
 }

@@ -23,8 +23,10 @@ pub(super) type Old<'r> = (Tid, &'r [u8]);
 struct Keys {
     old: Range<usize>,
     new: Range<usize>,
-    /// The length of the new key's unique part, if that has to be checked.
+    /// The length of the new key's unique part, if it has one.
     unique: Option<usize>,
+    /// Whether the old row had that part too, so that it needs no check.
+    is_held: bool,
 }
 
 /// Why a unique key cannot be had.
@@ -44,6 +46,7 @@ impl Transaction {
     ) -> Result<()> {
         self.check_open()?;
         self.db.storage().pace_writer()?;
+        self.vacuum_own_garbage(table)?;
         let _gate = table.gate.read();
         let used = self.use_table(table)?;
         Error::check_size(self.op as usize + 1, u32::MAX as usize - 1, || {
@@ -70,12 +73,13 @@ impl Transaction {
         let outcome =
             self.apply(table, &shape, &keys, old.map(|(tid, _)| tid), new_values.is_some());
         self.op += 1;
-        outcome?;
+        let own_garbage = outcome?;
 
         let used = &mut self.tables.get_mut()[used];
         if !used.is_changed() {
             self.writes.add(table.id(), KeyRange::default());
         }
+        used.own_garbage = [0, 1].map(|heap| used.own_garbage[heap] + own_garbage[heap]);
         used.counts.added += u64::from(new_values.is_some());
         used.counts.removed += u64::from(old.is_some());
         // Even where no index page was touched: a reader of the key has read this row (invariant 5).
@@ -90,6 +94,28 @@ impl Transaction {
         Ok(())
     }
 
+    /// Versions that the transaction has itself replaced are dead, unless one of its scans is open.
+    fn has_open_scan(&self) -> bool {
+        Arc::strong_count(&self.shared) > 1
+    }
+
+    /// Nobody else can tell that those versions are dead, so a long transaction clears up for itself.
+    fn vacuum_own_garbage(&mut self, table: &Arc<TableState>) -> Result<()> {
+        let (storage, own, has_open_scan) = (self.db.storage(), self.stamp(), self.has_open_scan());
+        let used = self.tables.get_mut().iter_mut().find(|used| Arc::ptr_eq(&used.table, table));
+        let Some(used) = used.filter(|used| used.own_garbage != [0; 2]) else { return Ok(()) };
+        let new_rows = used.counts.added.saturating_sub(used.counts.removed);
+        if storage.settings.auto_vacuum
+            && !has_open_scan
+            && table.is_worth_own_vacuum(used.own_garbage, new_rows)
+        {
+            used.own_garbage = [0; 2];
+            storage.vacuum_for_writer(table, own)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the [`Writer::own_garbage`].
     fn apply(
         &self,
         table: &TableState,
@@ -97,9 +123,8 @@ impl Transaction {
         keys: &[Keys],
         old: Option<Tid>,
         has_new: bool,
-    ) -> Result<()> {
-        // Versions that the transaction has itself replaced are dead, unless one of its scans is open.
-        let oldest_reader = if Arc::strong_count(&self.shared) == 1 { self.op } else { 0 };
+    ) -> Result<[u64; 2]> {
+        let oldest_reader = if self.has_open_scan() { 0 } else { self.op };
         let snapshots = &self.db.storage().transactions.snapshots;
         let mut writer = Writer::new(&self.pins, snapshots, self.stamp(), oldest_reader);
         let mut attempt = || {
@@ -122,7 +147,7 @@ impl Transaction {
                 .zip(keys)
                 .try_for_each(|(index, keys)| self.add_entry(table, index, keys, tid))
         };
-        let outcome = attempt();
+        let outcome = attempt().map(|()| writer.own_garbage());
         if outcome.is_err() && writer.undo().is_err() {
             self.is_broken.set(true);
         }
@@ -139,13 +164,15 @@ impl Transaction {
         let mut entry = SmallVec::<[u8; 64]>::from_slice(&self.keys[keys.new.clone()]);
         entry.extend_from_slice(&tid.to_bytes());
         let unique = keys.unique.map(|length| &entry[..length]);
+        // Even a row that holds its key takes a turn. Otherwise it could move to a new entry, and
+        // commit, between a rival's reading the entries and its looking at their rows.
         let _turn = unique.map(|key| index.lock_key(key));
         let snapshots = &self.db.storage().transactions.snapshots;
         let has_twin =
             index.index.tree.insert(&self.pins, &entry, keys.unique.unwrap_or(0), &|| {
                 snapshots.horizon().oldest().born
             })?;
-        let Some(key) = unique else { return Ok(()) };
+        let Some(key) = unique.filter(|_| !keys.is_held) else { return Ok(()) };
         self.shared.reads.as_ref().inspect(|reads| reads.lock().add_key(index.file().id(), key));
         if !has_twin {
             return Ok(());
@@ -212,11 +239,10 @@ fn encode_keys(
             Ok((start..buffer.len(), encoded.and_then(|encoded| encoded.unique_prefix)))
         };
         let ((old, _), (new, unique)) = (encode(old)?, encode(new)?);
-        // A row that keeps its unique key holds it already.
-        let is_new =
-            |&length: &usize| !buffer[old.clone()].starts_with(&buffer[new.clone()][..length]);
-        let unique = unique.filter(|_| index.definition.is_unique).filter(is_new);
-        all.push(Keys { old, new, unique });
+        let unique = unique.filter(|_| index.definition.is_unique);
+        let is_held = unique
+            .is_some_and(|length| buffer[old.clone()].starts_with(&buffer[new.clone()][..length]));
+        all.push(Keys { old, new, unique, is_held });
     }
     Ok(all)
 }
