@@ -1,0 +1,124 @@
+//! How transactions end: retries, shared syncs, aborts, and what recovery then costs.
+
+use std::sync::mpsc;
+use std::time::Duration;
+
+use forescan::Error;
+use forescan_aio::sim::PowerLoss;
+use forescan_bufmgr::pause;
+use forescan_tests::{FOLDER, builder};
+
+use crate::rig::{PAGE, Rig, number};
+
+#[test]
+fn write_runs_its_work_again_after_a_conflict() {
+    let (rig, mut attempts) = (Rig::new([1, 2], 0), 0);
+    let copy = rig.db.write(|tx| {
+        attempts += 1;
+        let first = tx.get(&rig.by_id, 1)?.unwrap();
+        if attempts == 1 {
+            rig.db.write(|rival| rig.set(rival, 1, 11))?;
+        }
+        rig.set(tx, 2, number(&first[1]))
+    });
+    assert_eq!((copy.ok(), attempts, rig.value(2)), (Some(()), 2, Some(11)));
+}
+
+#[test]
+fn write_gives_up_on_a_winner_that_never_ends() {
+    let rig = Rig::with([1], 0, |settings| settings.write_timeout(Duration::from_millis(20)));
+    let (mut winner, mut attempts) = (rig.db.begin().unwrap(), 0);
+    rig.set(&mut winner, 1, 11).unwrap();
+    let outcome = rig.db.write(|tx| {
+        attempts += 1;
+        rig.set(tx, 1, 12)
+    });
+    assert!(matches!(outcome, Err(Error::Conflict)));
+    assert_eq!(attempts, 3, "it waits for the winner, and does not spin");
+}
+
+#[test]
+fn write_does_not_retry_other_errors() {
+    let (rig, mut attempts) = (Rig::new([1], 0), 0);
+    let outcome = rig.db.write(|tx| {
+        attempts += 1;
+        [2, 1].into_iter().try_for_each(|id| tx.insert(&rig.table, &rig.row(id)))
+    });
+    assert!(matches!((outcome, attempts), (Err(Error::Duplicate { .. }), 1)));
+    rig.assert_holds([1]);
+}
+
+#[test]
+fn threads_that_fight_over_a_counter_lose_no_increment() {
+    let rig = Rig::with([0], 0, |settings| settings.write_timeout(Duration::from_secs(120)));
+    let increment = |row: &mut forescan::Record| row[1] = (number(&row[1]) + 1).into();
+    let count =
+        || (0..500).all(|_| rig.db.write(|tx| tx.update(&rig.by_id, 0, increment)).unwrap());
+    std::thread::scope(|threads| (0..4).for_each(|_| drop(threads.spawn(count))));
+    assert_eq!(rig.value(0), Some(2000));
+}
+
+#[test]
+fn commits_that_arrive_during_a_sync_share_the_next() {
+    let rig = &Rig::new([], 0);
+    rig.insert([0]);
+    rig.sim.reset_stats();
+    std::thread::scope(|threads| {
+        let (hold, (logged, arrivals)) = (rig.sim.hold_syncs("log-"), mpsc::channel());
+        for id in 1..=8 {
+            let logged = logged.clone();
+            threads.spawn(move || {
+                pause::once_at("commit: before sync", move || logged.send(()).unwrap());
+                rig.insert([id]);
+            });
+            arrivals.recv().unwrap();
+            hold.wait_for_blocked(1);
+        }
+    });
+    assert_eq!(rig.sim.stats().syncs, 2);
+    rig.sim.power_loss(PowerLoss::AllLost);
+    rig.reopened().assert_holds(0..=8);
+}
+
+#[test]
+fn aborted_ids_are_forgotten_even_while_an_older_writer_runs() {
+    let rig = Rig::with([1, 2], 0, |settings| settings);
+    let mut older = rig.db.begin().unwrap();
+    rig.set(&mut older, 2, 22).unwrap();
+    // The manifest lists the aborted ids, as every snapshot does.
+    let manifest_bytes = || {
+        rig.db.checkpoint().unwrap();
+        rig.sim.contents(format!("{FOLDER}/manifest").as_ref()).unwrap().len()
+    };
+    let at_first = manifest_bytes();
+    for id in 10..5000 {
+        let mut tx = rig.db.begin().unwrap();
+        tx.delete(&rig.by_id, 1).unwrap();
+        tx.insert(&rig.table, &rig.row(id)).unwrap();
+    }
+    assert!((at_first + 1..=at_first + 1024 * 8).contains(&manifest_bytes()));
+    rig.db.vacuum().unwrap();
+    assert_eq!(manifest_bytes(), at_first);
+    rig.assert_holds([1, 2]);
+    assert_eq!(rig.value(2), Some(20));
+    rig.sim.power_loss(PowerLoss::Random);
+    let rig = rig.reopened();
+    rig.assert_holds([1, 2]);
+    assert_eq!(rig.value(2), Some(20));
+}
+
+#[test]
+fn recovery_reads_what_the_log_names_however_large_the_database() {
+    let [small, large] = [500, 20_000].map(|rows| {
+        let rig = Rig::new(0..rows, 200);
+        (0..20).for_each(|id| rig.db.write(|tx| rig.set(tx, id * 20, -1)).unwrap());
+        rig.sim.power_loss(PowerLoss::AllLost);
+        rig.sim.reset_stats();
+        let db = builder(&rig.sim).open(FOLDER).unwrap();
+        let bytes_read = rig.sim.stats().bytes_read;
+        let by_id = db.open_table("t").unwrap().open_index("by_id").unwrap();
+        assert_eq!(db.snapshot().get(&by_id, 380).unwrap().unwrap()[1], (-1i64).into());
+        bytes_read
+    });
+    assert!(large <= small + 8 * PAGE && large < 40 * PAGE, "{small} and {large} bytes");
+}

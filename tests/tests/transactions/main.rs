@@ -1,0 +1,11 @@
+//! Transactions, and what happens when they run beside each other, scans and vacuum.
+
+mod catalog;
+mod commits;
+mod invariants;
+mod isolation;
+mod rig;
+mod space;
+mod stress;
+mod transcript;
+mod writes;
