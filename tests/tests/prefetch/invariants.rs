@@ -127,32 +127,21 @@ fn a_rescan_discards_the_half_formed_read() {
 
 /// Invariant 13.
 #[test]
-fn the_scan_can_overtake_a_paused_prefetch_position() {
-    let bench = Lab::new(Shape { fill_factor: 50, ..shape(400, unchanged) }).open(unchanged);
-    // Two stretches that need the heap, with many all-visible leaves between them.
-    let _old = bench.db.snapshot();
-    let touched = || (0..240).step_by(24).chain((12_000..18_000).step_by(24));
-    bench
-        .db
-        .write(|tx| {
-            tx.update_all(tx.scan(&bench.index).prefixes(touched()), |row| row[3] = "y".into())
-        })
-        .unwrap();
-    bench.table.pages().evict().unwrap();
+fn a_prefetch_position_that_the_scan_has_overtaken_restarts_from_it() {
+    let bench = wide(3000, unchanged).open(tiny_ring);
+    // A hundred rows at the start of each thousand, with leaves between that give none.
+    let scan = bench.with_warm_index().db.snapshot().scan(&bench.index).within("tag", ..100);
+    let mut rows = scan.rows();
+    assert!(first_values(&mut rows, 100).into_iter().eq(0..100));
+    let paused = rows.stats();
+    assert_eq!((paused.heap_pages_read, paused.pauses > 0), (100, true));
 
-    // Another scan holds the whole budget, so that this one's source stands still as the scan goes on.
-    let mut rows = bench.with_warm_index().db.snapshot().scan(&bench.index).select(["key"]).rows();
-    let mut keys = first_values(&mut rows, 1);
-    keys.extend(first_values(&mut rows, usize::MAX));
-    assert!(keys.into_iter().eq(0..19_600));
-    assert!(rows.stats().pauses > 0);
-
-    // With a window of one page, the source is behind the scan at every leaf.
-    let lab = Lab::new(shape(60, |id| id / 1000));
-    let bench = lab.open(|settings| tiny_ring(settings).tune(|pool| pool.window_pages = 1));
-    let run = bench.read_all(|scan| scan.within("tag", 0..1000));
-    assert_eq!(run.values.len(), lab.keys.len());
-    at_most!(run.stats.page_requests, 2 * run.pages(), run.stats);
+    // The scan passes those leaves by itself, and finds its next page cached, so no miss wakes the source.
+    bench.table.pages().range(1001..=1001).prewarm().unwrap();
+    assert_eq!(first_values(&mut rows, 1), [1000]);
+    assert!(rows.stats().heap_pages_read > 110, "it reads ahead from there: {:?}", rows.stats());
+    assert!(first_values(&mut rows, usize::MAX).into_iter().eq((1001..1100).chain(2000..2100)));
+    assert_eq!(rows.stats().heap_pages_read, 299);
 }
 
 fn start_a_scan(bench: &Bench) -> forescan::Rows {
