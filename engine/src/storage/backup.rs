@@ -11,7 +11,7 @@ use forescan_wal::is_log_file;
 
 use super::Storage;
 use super::manifest::Manifest;
-use super::open::{ensure_folder, parent_of};
+use super::open::ensure_folder;
 use crate::{Error, Result};
 
 impl Storage {
@@ -46,13 +46,13 @@ impl Storage {
             manifest.clone()
         };
         self.copy_pages(&manifest, destination)?;
+        // Creating a log file syncs the folder, so every name is durable before the manifest's.
         match self.pool.log() {
             Some(log) => log.copy_to(destination, manifest.redo_point)?,
             None => self.copy_idle_log(destination)?,
         }
-        self.disk().sync_dir(destination)?;
-        manifest.write(self.disk(), destination)?;
-        Ok(self.disk().sync_dir(parent_of(destination))?)
+        // The caller goes on to open the copy, which makes the folder's own name durable.
+        manifest.write(self.disk(), destination)
     }
 
     /// Through the pool, so that no page is torn and every checksum is verified.
