@@ -3,12 +3,12 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use forescan::Error;
+use forescan::{Durability, Error};
 use forescan_aio::sim::PowerLoss;
 use forescan_bufmgr::pause;
 use forescan_tests::{FOLDER, builder};
 
-use crate::rig::{PAGE, Rig, number};
+use crate::rig::{PAGE, Rig, give_head_start, number};
 
 #[test]
 fn write_runs_its_work_again_after_a_conflict() {
@@ -78,6 +78,24 @@ fn commits_that_arrive_during_a_sync_share_the_next() {
     assert_eq!(rig.sim.stats().syncs, 2);
     rig.sim.power_loss(PowerLoss::AllLost);
     rig.reopened().assert_holds(0..=8);
+}
+
+#[test]
+fn a_deferred_commit_does_not_overtake_a_durable_one() {
+    let rig = &Rig::new([], 0);
+    std::thread::scope(|threads| {
+        let hold = rig.sim.hold_syncs("log-");
+        threads.spawn(|| rig.insert([1]));
+        hold.wait_for_blocked(1);
+        let mut tx = rig.db.begin().unwrap();
+        tx.set_durability(Durability::Deferred);
+        tx.insert(&rig.table, &rig.row(2)).unwrap();
+        let deferred = give_head_start(|| tx.commit().unwrap());
+        assert_eq!((rig.value(1), rig.value(2), deferred.is_finished()), (None, None, false));
+        hold.release();
+        deferred.join().unwrap();
+        assert_eq!((rig.value(1), rig.value(2)), (Some(10), Some(20)));
+    });
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The ten anomalies that Martin Kleppmann's Hermitage names, and how exactly reads are registered.
 
+use std::time::Duration;
+
 use forescan::{Error, Transaction};
 
 use crate::rig::{Rig, ids};
@@ -230,4 +232,33 @@ fn a_merged_history_still_catches_a_conflict() {
     assert!(matches!(stale.commit(), Err(Error::Conflict)));
     rig.set(&mut apart, 3, 0).unwrap();
     apart.commit().unwrap();
+}
+
+#[test]
+fn racing_threads_never_break_a_rule_that_each_checks_by_a_scan() {
+    const MOST_ROWS: usize = 3;
+    let rig = &Rig::with([0], 0, |settings| settings.write_timeout(Duration::from_secs(120)));
+    let step = |tx: &mut Transaction, random: &mut fastrand::Rng| {
+        let scans = [
+            tx.scan(&rig.by_id),
+            tx.scan(&rig.by_name).select(["name"]).reverse(),
+            tx.scan(&rig.table),
+        ];
+        let present = ids(random.choice(scans).unwrap().rows());
+        assert!((1..=MOST_ROWS).contains(&present.len()), "{present:?}");
+        std::thread::yield_now();
+        if present.len() == MOST_ROWS || present.len() > 1 && random.bool() {
+            tx.delete(&rig.by_id, random.choice(present).unwrap()).map(drop)
+        } else {
+            let absent = (random.i64(0..1000)..).find(|id| !present.contains(id)).unwrap();
+            tx.insert(&rig.table, &rig.row(absent))
+        }
+    };
+    std::thread::scope(|threads| {
+        for mut random in (0..4).map(fastrand::Rng::with_seed) {
+            threads.spawn(move || {
+                (0..300).for_each(|_| rig.db.write(|tx| step(tx, &mut random)).unwrap())
+            });
+        }
+    });
 }
