@@ -1,5 +1,7 @@
 //! Checks a tree's structure, while nothing is being inserted or vacuumed.
 
+use std::collections::HashSet;
+
 use forescan_bufmgr::{At, Damage, PageKind, PageNo, PageSequence, Pin, PinSet, Result};
 
 use crate::free_list::{FIRST_AT, LAST_AT};
@@ -11,7 +13,7 @@ struct Walk<'a, F> {
     pins: &'a PinSet,
     /// The last page seen on each level, and its right link.
     last: Vec<(Option<PageNo>, Option<PageNo>)>,
-    seen: Vec<bool>,
+    seen: HashSet<PageNo>,
     each_entry: F,
 }
 
@@ -28,13 +30,13 @@ impl BTree {
         if level == 0 {
             return Err(root.corrupt("the root is a leaf"));
         }
-        let (last, seen) =
-            (vec![(None, None); usize::from(level) + 1], vec![false; self.file.pages() as usize]);
+        let (last, seen) = (vec![(None, None); usize::from(level) + 1], HashSet::new());
         let mut walk = Walk { tree: self, pins, last, seen, each_entry };
         walk.visit(root, level, KeyRange::default())?;
 
-        let unseen = (ROOT.0..self.file.pages()).filter(|&page| !walk.seen[page as usize]);
-        let mut outside = PageSequence::new(unseen.map(PageNo));
+        let unseen =
+            (ROOT.0..self.file.pages()).map(PageNo).filter(|page| !walk.seen.contains(page));
+        let mut outside = PageSequence::new(unseen);
         while let Some(pin) = outside.next(pins, &self.file)? {
             if !Node::parse(&pin.read()).at(&pin)?.is_deleted() {
                 return Err(pin.corrupt("the page is neither in the tree nor free"));
@@ -68,7 +70,7 @@ impl<F: FnMut(&[u8], PageNo, bool) -> Result<()>> Walk<'_, F> {
         let before =
             std::mem::replace(&mut self.last[usize::from(level)], (Some(page), node.right()));
         let linked = node.left() == before.0 && (before.0.is_none() || before.1 == Some(page));
-        if std::mem::replace(&mut self.seen[page.0 as usize], true) || !linked {
+        if !self.seen.insert(page) || !linked {
             return Err(pin.corrupt("the sibling links disagree with the parents"));
         }
         check_node(node, level, bounds).at(&pin)?;

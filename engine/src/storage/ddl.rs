@@ -67,8 +67,12 @@ impl Storage {
         edit: impl FnOnce(&mut Manifest),
         apply: impl FnOnce() -> T,
     ) -> Result<T> {
+        let log = self.log()?;
+        // A crash must not keep this change and lose the deferred commits before it.
+        log.flush(log.end())?;
         if let Some(mut files) = files {
-            self.disk().sync_dir(self.folder())?;
+            // A failure may lose the name of any new file in the folder, and no retry would tell.
+            self.disk().sync_dir(self.folder()).inspect_err(|error| log.stop(error.to_string()))?;
             files.ids.clear();
         }
         let mut manifest = self.manifest.lock();

@@ -75,7 +75,7 @@ impl Storage {
     }
 }
 
-pub(super) fn parent_of(folder: &Path) -> &Path {
+fn parent_of(folder: &Path) -> &Path {
     match folder.parent() {
         Some(parent) if parent.as_os_str().is_empty() => Path::new("."),
         parent => parent.unwrap_or(folder),

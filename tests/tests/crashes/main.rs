@@ -1,0 +1,18 @@
+//! Crashes, full disks and damage, on the simulated disk. docs/durability.md has the long runs.
+
+mod client;
+mod damage;
+mod faults;
+mod findings;
+mod forgery;
+mod fuzz;
+mod model;
+mod specimen;
+mod threads;
+mod trial;
+mod workloads;
+
+/// A number from the environment, which makes a quick test a long one.
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().expect("a number"))
+}

@@ -1,0 +1,107 @@
+//! What a database may hold after a crash, given what it has acknowledged.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use forescan::{Database, Record, Result, Value};
+
+/// Every table, by name.
+pub type State = BTreeMap<String, TableState>;
+
+#[derive(Clone, Default, PartialEq)]
+pub struct TableState {
+    pub columns: usize,
+    pub indexes: BTreeSet<String>,
+    /// By the first column, in a list so that a row that is there twice shows.
+    pub rows: BTreeMap<i64, Vec<Arc<Record>>>,
+}
+
+impl TableState {
+    fn of(rows: Vec<Record>) -> Self {
+        let mut table = Self::default();
+        for row in rows {
+            let Value::I64(id) = row[0] else { panic!("the id is {}", row[0]) };
+            table.rows.entry(id).or_default().push(Arc::new(row));
+        }
+        table
+    }
+}
+
+impl std::fmt::Debug for TableState {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} rows of {} columns, {:?}", self.rows.len(), self.columns, self.indexes)
+    }
+}
+
+/// What the database holds, which every index must agree with.
+pub fn observe(db: &Database) -> Result<State> {
+    let (snapshot, mut state) = (db.snapshot(), State::new());
+    for name in db.table_names() {
+        let table = db.open_table(&name)?;
+        let mut seen = TableState::of(snapshot.scan(&table).collect()?);
+        seen.columns = table.columns().len();
+        for index in table.index_names() {
+            let rows = snapshot.scan(&table.open_index(&index)?).collect()?;
+            let agrees = TableState::of(rows).rows == seen.rows;
+            seen.indexes.insert(if agrees { index } else { format!("{index}, with wrong rows") });
+        }
+        state.insert(name, seen);
+    }
+    Ok(state)
+}
+
+/// How a change ended, as its caller saw it. Aborted work never reaches the model.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outcome {
+    Durable,
+    Deferred,
+    InDoubt,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Model {
+    /// With every acknowledged change.
+    pub current: State,
+    /// Before each deferred commit that is not known to be durable.
+    before_deferred: Vec<State>,
+    /// With a change that failed. If a later one is acknowledged, the failed one is absent.
+    in_doubt: Vec<State>,
+    /// Whether the database has ever opened.
+    pub exists: bool,
+    /// What the last backup was to hold, and whether it was acknowledged.
+    pub backup: Option<(State, bool)>,
+}
+
+impl Model {
+    pub fn holding(current: State) -> Self {
+        Self { current, exists: true, ..Self::default() }
+    }
+
+    pub fn record(&mut self, outcome: Outcome, change: impl FnOnce(&mut State)) {
+        let mut next = self.current.clone();
+        change(&mut next);
+        if next == self.current {
+            return;
+        }
+        if outcome == Outcome::InDoubt {
+            return self.in_doubt.push(next);
+        }
+        self.in_doubt.clear();
+        self.before_deferred.push(std::mem::replace(&mut self.current, next));
+        if outcome == Outcome::Durable {
+            self.synced();
+        }
+    }
+
+    pub fn synced(&mut self) {
+        self.before_deferred.clear();
+    }
+
+    pub fn allows(&self, state: &State) -> bool {
+        [&self.current]
+            .into_iter()
+            .chain(&self.before_deferred)
+            .chain(&self.in_doubt)
+            .any(|allowed| allowed == state)
+    }
+}
