@@ -14,10 +14,12 @@ mod info;
 mod scan;
 mod vacuum;
 
-use std::path::PathBuf;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
+use forescan::Error;
 
 use crate::console;
 use crate::settings::Settings;
@@ -91,7 +93,22 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             console::note(format_args!("error: {error:#}"));
+            remedy(&error).inspect(|remedy| console::note(remedy));
             ExitCode::FAILURE
         }
+    }
+}
+
+/// What to try next, where the engine cannot know the option's name.
+fn remedy(error: &anyhow::Error) -> Option<&'static str> {
+    match error.downcast_ref()? {
+        Error::Io { path, .. } if path == Path::new("io_uring") => {
+            Some("--io worker needs no io_uring, and --io auto chooses for itself")
+        }
+        Error::Io { cause, .. } if cause.kind() == ErrorKind::StorageFull => {
+            Some("what was committed is safe; free some space and try again")
+        }
+        Error::CacheExhausted => Some("give a larger --cache"),
+        _ => None,
     }
 }

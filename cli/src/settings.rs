@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use forescan::{Builder, Database, Error, IoMethod};
 
 use crate::{console, syntax};
@@ -81,10 +81,14 @@ impl Settings {
     /// recovered first.
     pub fn read<T>(&self, folder: &Path, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
         let db = match self.builder().read_only(true).open(folder) {
-            Err(Error::NeedsRecovery { .. }) => self.builder().auto_vacuum(false).open(folder),
-            opened => opened,
+            Err(Error::NeedsRecovery { .. }) => self
+                .builder()
+                .auto_vacuum(false)
+                .open(folder)
+                .context("the database was not closed, and its log must be replayed first")?,
+            opened => opened?,
         };
-        close_after(db?, work)
+        close_after(db, work)
     }
 
     /// What to tell the user if `--io auto` had to make do with the method `used`.
@@ -98,8 +102,6 @@ impl Settings {
 pub fn close_after<T>(db: Database, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
     let (outcome, closed) = (work(&db), db.close());
     let value = outcome?;
-    closed.map_err(|error| {
-        anyhow::Error::new(error).context("the work is done and safe, but closing failed")
-    })?;
+    closed.context("the work is done and safe, but closing failed")?;
     Ok(value)
 }

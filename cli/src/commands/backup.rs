@@ -20,7 +20,11 @@ pub struct Backup {
 impl Backup {
     pub fn run(self, settings: &Settings) -> Result<()> {
         let Self { db, destination } = self;
-        settings.read(&db, |db| Ok(db.backup(&destination)?))?;
+        let is_new = !destination.exists();
+        settings.read(&db, |db| Ok(db.backup(&destination)?)).inspect_err(|_| {
+            // An empty folder could pass for a backup. One that holds anything is not removed.
+            let _ = is_new.then(|| std::fs::remove_dir(&destination));
+        })?;
         console::note(format_args!("copied {} to {}", db.display(), destination.display()));
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::io;
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use forescan::{Database, Error, Schema, Table, ValueRef};
 
 use super::TablePath;
@@ -103,9 +103,10 @@ impl Import {
             let committed = input.rows;
             self.append(db, &table, &mut input).map_err(|error| match committed {
                 0 => error,
-                rows => {
-                    anyhow!("{error:#}\nthe import had committed {}", count(rows, "row", "rows"))
-                }
+                rows => error.context(format!(
+                    "the import committed {}, and then failed",
+                    count(rows, "row", "rows")
+                )),
             })?;
         }
         if is_new && input.rows > loaded {

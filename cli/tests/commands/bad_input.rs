@@ -112,4 +112,5 @@ fn a_damaged_page_names_its_file_and_number() {
     }
     assert_mentions(&shell.run("check db").fails(&place).out, &place);
     shell.run("backup db copy").fails(&place);
+    assert!(!shell.path("copy").exists());
 }
