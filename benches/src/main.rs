@@ -44,6 +44,9 @@ enum Command {
     /// Be the second process of the threads suite.
     #[command(hide = true)]
     ServeScans { folder: PathBuf, scale: std::num::NonZeroU32 },
+    /// Be the process that the instructions suite counts.
+    #[command(hide = true)]
+    TwoPasses { folder: PathBuf, contender: String, case: String, scale: std::num::NonZeroU32 },
 }
 
 fn main() -> Result<()> {
@@ -77,6 +80,11 @@ fn execute(command: Command) -> Result<()> {
         Command::Csv { table, scale } => {
             let table = Table::named(&table, Scale::divided_by(scale)).context("no such table")?;
             table.write_csv(out.lock())?;
+        }
+        Command::TwoPasses { folder, contender, case, scale } => {
+            let (all, scale) =
+                (contenders::all(&Setup::default())?, Scale::divided_by(scale.get()));
+            harness::two_passes(&all, &folder, (&contender, &case), scale)?;
         }
         Command::ServeScans { folder, scale } => {
             let contenders = contenders::all(&Setup::default())?;

@@ -4,6 +4,7 @@
 //! next, and each round starts with a different one. A wrong answer ends the run.
 
 mod disk;
+mod instructions;
 mod operations;
 mod scans;
 mod threads;
@@ -20,6 +21,7 @@ use crate::contenders::{Cache, Contender};
 use crate::report::Report;
 use crate::workloads::{Row, Scale, Scan, Table};
 use disk::Disk;
+pub use instructions::two_passes;
 pub use threads::serve_scans;
 
 /// A contender that takes longer than this at a case has no second turn at it.
@@ -40,6 +42,8 @@ pub enum Suite {
     Commits,
     /// Two threads against two processes, running warm scans.
     Threads,
+    /// The instructions of warm work, with prefetch on and off. Needs valgrind.
+    Instructions,
 }
 
 /// What to run. A filter that is left out lets everything through.
@@ -76,7 +80,6 @@ pub struct Plan {
 
 /// Runs the plan on those of the contenders that it selects.
 pub fn run(plan: &Plan, all: &[Box<dyn Contender>]) -> Result<Report> {
-    ensure!(!all.is_empty(), "this build has no contenders: add `--features peers`");
     let known: Vec<_> = all.iter().map(|contender| contender.name()).collect();
     for name in plan.contenders.iter().chain(&plan.reload) {
         ensure!(known.contains(&name.as_str()), "{name} is not among {}", known.join(", "));
@@ -105,6 +108,7 @@ pub fn run(plan: &Plan, all: &[Box<dyn Contender>]) -> Result<Report> {
             Suite::Load => run.load(&mut report),
             Suite::Commits => run.commits(&mut report),
             Suite::Threads => run.threads(&mut report),
+            Suite::Instructions => run.instructions(&mut report),
         }?;
     }
     Ok(report)

@@ -7,15 +7,19 @@ use anyhow::Result;
 use super::{Run, check, disk, load_into, timed, warm_samples};
 use crate::contenders::{Cache, Contender, Session};
 use crate::report::{Report, cases};
-use crate::workloads::{Answer, Row, Scan, mix};
+use crate::workloads::{Answer, Row, Scale, Scan, mix};
+
+pub(super) fn look_up_keys(scan: &Scan, scale: Scale) -> Vec<i64> {
+    // An offset keeps these from following the storage order, which `mix` also sets.
+    let key = |n| mix(n + scan.table.row_count) % scan.table.row_count + 1;
+    (0..scale.shrink(100_000)).map(key).collect()
+}
 
 impl Run<'_> {
     /// 100,000 random keys, of rows stored in no order.
     pub(super) fn look_ups(&self, report: &mut Report) -> Result<()> {
         let scan = self.scan_named("uncorrelated");
-        // An offset keeps these from following the storage order, which `mix` also sets.
-        let key = |n| mix(n + scan.table.row_count) % scan.table.row_count + 1;
-        let keys: Vec<i64> = (0..self.scale.shrink(100_000)).map(key).collect();
+        let keys = look_up_keys(&scan, self.scale);
         let right: Answer =
             keys.iter().map(|&key| scan.table.row(key)[scan.sum].number()).collect();
         self.warm_case(cases::LOOK_UPS, &scan, report, |session| {

@@ -65,6 +65,9 @@ pub struct Report {
     scale: u32,
     delay_micros: Option<u32>,
     measurements: Vec<Measurement>,
+    /// Each case of warm work, and its instructions with prefetch on and off.
+    #[serde(default)]
+    pub instructions: Vec<(String, u64, u64)>,
 }
 
 impl Report {
@@ -76,7 +79,14 @@ impl Report {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let machine = format!("{cores} × {}, Linux {}", model.unwrap_or("CPU"), kernel.trim());
         let optimised = !cfg!(debug_assertions);
-        Self { machine, optimised, scale, delay_micros, measurements: Vec::new() }
+        Self {
+            machine,
+            optimised,
+            scale,
+            delay_micros,
+            measurements: Vec::new(),
+            instructions: Vec::new(),
+        }
     }
 
     /// Adds one or more samples to a measurement.

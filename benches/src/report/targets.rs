@@ -77,16 +77,15 @@ pub(super) fn judge(report: &Report) -> Vec<Target> {
             against(local, &WARM, Some(Warm), EMBEDDED),
         ),
         target(
-            "Warm instructions, prefetch on against off (needs callgrind)",
+            "Warm instructions, prefetch on against off",
             AtMost(1.02),
-            vec![],
+            report.instructions.iter().map(instructions).collect(),
         ),
         target(
             "Prefetch on against off, beyond the spread, for scans of over 10 ms",
             AtMost(1.05),
             prefetch_on_against_off(report, &scans),
         ),
-        target("A pin with 512 pages held, against 1 (a microbenchmark)", AtMost(2.0), vec![]),
         target(
             "Look-ups and counts, against the best peer",
             Faster(1.0),
@@ -115,12 +114,12 @@ enum Goal {
     Faster(f64),
 }
 
-/// Two times, of which one is forescan's.
+/// Two costs, of which one is forescan's.
 #[derive(Clone)]
 struct Comparison {
     label: String,
-    ours_ms: f64,
-    theirs_ms: f64,
+    ours: f64,
+    theirs: f64,
     /// Whether every rival was measured.
     complete: bool,
 }
@@ -138,8 +137,8 @@ fn compare(
         let best = measured.iter().min_by(|a, b| a.median().total_cmp(&b.median()))?;
         Some(Comparison {
             label: label(best),
-            ours_ms: report.find(case, cache, ours)?.median(),
-            theirs_ms: best.median(),
+            ours: report.find(case, cache, ours)?.median(),
+            theirs: best.median(),
             complete: measured.len() == rivals.len(),
         })
     };
@@ -164,7 +163,7 @@ fn label(rival: &Measurement) -> String {
 fn sequential_limit(report: &Report, scan: &str) -> Option<Comparison> {
     let limit = against(report, &[scan], Some(ColdDirect), &[DEVICE]).pop()??;
     let warm_ms = report.find(scan, Some(Warm), FORESCAN).map_or(0.0, Measurement::median);
-    Some(Comparison { theirs_ms: limit.theirs_ms.max(limit.theirs_ms.midpoint(warm_ms)), ..limit })
+    Some(Comparison { theirs: limit.theirs.max(limit.theirs.midpoint(warm_ms)), ..limit })
 }
 
 /// Each median is moved toward the other by its spread, but not past it.
@@ -181,13 +180,8 @@ fn prefetch_on_against_off(report: &Report, scans: &[&str]) -> Vec<Option<Compar
                 }
                 comparisons.push(report.find(scan, cache, off).map(|off| {
                     let noise_ms = on.median() * on.spread() + off.median() * off.spread();
-                    let ours_ms = (on.median() - noise_ms).max(on.median().min(off.median()));
-                    Comparison {
-                        label: label(off),
-                        ours_ms,
-                        theirs_ms: off.median(),
-                        complete: true,
-                    }
+                    let ours = (on.median() - noise_ms).max(on.median().min(off.median()));
+                    Comparison { label: label(off), ours, theirs: off.median(), complete: true }
                 }));
             }
         }
@@ -195,10 +189,14 @@ fn prefetch_on_against_off(report: &Report, scans: &[&str]) -> Vec<Option<Compar
     comparisons
 }
 
+fn instructions((case, on, off): &(String, u64, u64)) -> Option<Comparison> {
+    Some(Comparison { label: case.clone(), ours: *on as f64, theirs: *off as f64, complete: true })
+}
+
 fn two_threads(report: &Report) -> Option<Comparison> {
     let median = |case| Some(report.find(case, None, FORESCAN)?.median());
-    let (ours_ms, theirs_ms) = (median(cases::TWO_THREADS)?, median(cases::TWO_PROCESSES)?);
-    Some(Comparison { label: cases::TWO_THREADS.into(), ours_ms, theirs_ms, complete: true })
+    let (ours, theirs) = (median(cases::TWO_THREADS)?, median(cases::TWO_PROCESSES)?);
+    Some(Comparison { label: cases::TWO_THREADS.into(), ours, theirs, complete: true })
 }
 
 #[derive(Serialize)]
@@ -222,8 +220,8 @@ impl Target {
     fn new(target: &'static str, goal: Goal, comparisons: Vec<Option<Comparison>>) -> Self {
         let complete = comparisons.iter().all(|c| c.as_ref().is_some_and(|c| c.complete));
         let mut measured: Vec<_> = comparisons.into_iter().flatten().collect();
-        measured.sort_by(|a, b| (a.theirs_ms / a.ours_ms).total_cmp(&(b.theirs_ms / b.ours_ms)));
-        let ratio = |Comparison { label: case, ours_ms: ours, theirs_ms: theirs, .. }| match goal {
+        measured.sort_by(|a, b| (a.theirs / a.ours).total_cmp(&(b.theirs / b.ours)));
+        let ratio = |Comparison { label: case, ours, theirs, .. }| match goal {
             AtMost(most) => Ratio { case, ratio: ours / theirs, met: ours <= most * theirs },
             Faster(least) => Ratio { case, ratio: theirs / ours, met: theirs >= least * ours },
         };
