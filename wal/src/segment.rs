@@ -180,6 +180,7 @@ impl Segment {
     }
 
     /// Syncs, and notes in the header any new length that this made durable.
+    #[track_caller]
     pub fn sync(&mut self) -> Result<()> {
         self.file.sync()?;
         if self.length > self.header.durable_length {

@@ -77,7 +77,6 @@ impl Writer {
             self.position.0 += piece.len() as u64;
             bytes = rest;
             if let Some(next) = next {
-                self.segment.sync()?;
                 // Without this mark, losing the next file would look like the end of the log.
                 self.segment.header.has_successor = true;
                 self.segment.write_header()?;

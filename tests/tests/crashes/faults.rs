@@ -86,6 +86,8 @@ fn every_sync_is_needed() {
     sites.sort();
     sites.dedup();
     assert!(sites.len() >= 10, "{sites:#?}");
+    // Some of the log writer's matter only to records of chosen lengths, so its crate proves them.
+    sites.retain(|site| !site.caller.file().ends_with("wal/src/writer.rs"));
     sites.retain(|&site| {
         let mut users = workloads.iter().filter(|(.., sites)| sites.contains(&site)).cycle();
         !(0..60).zip(&mut users).any(|(seed, &(workload, (ref sim, ref model), _))| {

@@ -3,7 +3,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
-use forescan_aio::sim::{Damage, Fault, FaultKind, Fired, Noise, Operation, PowerLoss, SimDisk};
+use forescan_aio::sim::{Damage, Fault, FaultKind, Fired, Noise, Operation, PowerLoss};
+use forescan_aio::sim::{SimDisk, SyncSite};
 use forescan_wal::record::HEADER_BYTES;
 use forescan_wal::{Error, Lsn, Result, Wal};
 
@@ -144,14 +145,35 @@ fn every_promised_record_survives_and_no_dropped_one_returns() {
 fn every_sync_is_needed() {
     let workload = WORKLOADS[0];
     let (rehearsal, mut model) = start(workload);
-    model.live(&rehearsal, workload, 0).unwrap();
-    assert_eq!(rehearsal.sync_sites().len(), 3);
+    for seed in 0..20 {
+        model.suffer(&rehearsal, workload, seed, seed, &mut Rng::with_seed(seed));
+    }
+    assert_eq!(rehearsal.sync_sites().len(), 7);
     for site in rehearsal.sync_sites() {
         let start = start(workload);
         start.0.skip_syncs_at(site);
-        let run = AssertUnwindSafe(|| strike_everywhere(&start, workload, 0));
+        let run = AssertUnwindSafe(|| {
+            check_that_a_lost_last_segment_is_missed(Some(site));
+            check_that_a_torn_tail_stays_dead(HOLE, Some(site));
+            check_that_a_torn_tail_stays_dead(JUNK, Some(site));
+            (0..10).for_each(|seed| _ = strike_everywhere(&start, workload, seed));
+        });
         assert!(catch_unwind(run).is_err(), "nothing needs the {site}");
     }
+}
+
+fn check_that_a_lost_last_segment_is_missed(skipped: Option<SyncSite>) {
+    let (sim, wal, start) = create(1024);
+    skipped.inspect(|&site| sim.skip_syncs_at(site));
+    commit(&wal, &[1; 1500]);
+    sim.power_loss(PowerLoss::AllLost);
+    sim.damage(&sim.files()[1].0, Damage::Remove).unwrap();
+    assert!(matches!(recover(&sim, root(), start), Err(Error::Corrupt { .. })));
+}
+
+#[test]
+fn losing_the_last_segment_after_a_power_loss_is_not_the_end_of_the_log() {
+    check_that_a_lost_last_segment_is_missed(None);
 }
 
 #[test]
@@ -185,13 +207,17 @@ fn creation_can_be_tried_again_after_a_crash_at_any_point() {
     }
 }
 
+const HOLE: Damage = Damage::Zero(91..111);
+const JUNK: Damage = Damage::FlipBits { offset: 1000, mask: 1 };
+
 /// Tears the first of two records, then crashes at each point of committing one of its length.
-fn check_that_a_torn_tail_stays_dead(tear: Damage) {
+fn check_that_a_torn_tail_stays_dead(tear: Damage, skipped: Option<SyncSite>) {
     let (torn, wal, _) = create(1 << 20);
     let from = commit(&wal, b"earlier");
     append(&wal, &[0; 2000]);
     commit(&wal, b"stale");
     torn.damage(&torn.files()[0].0, tear).unwrap();
+    skipped.inspect(|&site| torn.skip_syncs_at(site));
     let mut new = [0; 2000];
     new[0] = 1;
     for (point, seed) in (0..7).flat_map(|point| (0..200).map(move |seed| (point, seed))) {
@@ -211,12 +237,12 @@ fn check_that_a_torn_tail_stays_dead(tear: Damage) {
 
 #[test]
 fn filling_a_hole_does_not_revive_the_records_past_it() {
-    check_that_a_torn_tail_stays_dead(Damage::Zero(91..111));
+    check_that_a_torn_tail_stays_dead(HOLE, None);
 }
 
 #[test]
 fn erasing_junk_does_not_mend_a_torn_record_of_zeros() {
-    check_that_a_torn_tail_stays_dead(Damage::FlipBits { offset: 1000, mask: 1 });
+    check_that_a_torn_tail_stays_dead(JUNK, None);
 }
 
 #[test]
