@@ -102,14 +102,32 @@ impl Database {
     /// # Errors
     /// [`Error::Mismatch`] names each difference between `R` and the stored columns.
     pub fn table<R: TypedRow>(&self, name: &str) -> Result<Table<R>> {
+        self.open_or_create::<R>(name)?.typed()
+    }
+
+    /// Like [`table`](Self::table), but first adds the columns that `R` has and the table lacks.
+    ///
+    /// Each new field must be an `Option` or have a `#[row(default)]`, which is what the existing
+    /// rows then hold. No row is rewritten. It is safe to call at every start: if there is nothing
+    /// to add it writes nothing, and if a crash cuts it short the next call adds the rest.
+    ///
+    /// # Errors
+    /// [`Error::Mismatch`] names each difference that a new column cannot mend, such as a changed
+    /// type or a renamed field. Nothing has then been added.
+    pub fn upgrade_table<R: TypedRow>(&self, name: &str) -> Result<Table<R>> {
+        self.open_or_create::<R>(name)?.upgraded()
+    }
+
+    fn open_or_create<R: TypedRow>(&self, name: &str) -> Result<Table> {
         match self.open_table(name) {
             Err(Error::NotFound { .. }) if !self.storage().settings.read_only => {
-                match self.load::<R>(name)?.commit() {
-                    Err(Error::AlreadyExists { .. }) => self.open_table(name)?.typed(),
+                match self.create_table(name, Schema::new(R::columns())?) {
+                    // Another thread was quicker.
+                    Err(Error::AlreadyExists { .. }) => self.open_table(name),
                     created => created,
                 }
             }
-            found => found?.typed(),
+            found => found,
         }
     }
 

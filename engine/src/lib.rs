@@ -27,6 +27,7 @@
 mod builder;
 mod database;
 mod error;
+mod field;
 mod index;
 mod info;
 #[cfg(feature = "internals")]
@@ -47,6 +48,10 @@ mod value;
 pub use builder::{Builder, IoMethod, Progress};
 pub use database::Database;
 pub use error::{Error, Result};
+pub use field::Field;
+#[doc(hidden)]
+pub use field::derived as __derived;
+pub use forescan_derive::{Field, Row};
 pub use index::{Index, IndexBuilder};
 pub use info::{IndexInfo, Info, TableInfo};
 pub use jiff::Timestamp;
@@ -55,6 +60,8 @@ pub use loader::Loader;
 pub use pages::Pages;
 pub use row::{ColumnRef, Record, Row, RowRef, TypedRow};
 pub use rust_decimal::Decimal;
+#[cfg(feature = "stream")]
+pub use scan::RowStream;
 pub use scan::{Cursor, Join, JoinKind, Rows, Scan, Scannable, Stats, Token};
 pub use schema::{Column, IndexColumn, InvalidSchema, Schema, Type};
 pub use snapshot::Snapshot;

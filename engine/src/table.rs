@@ -85,32 +85,53 @@ impl<R> Table<R> {
     /// [`Error::Mismatch`] names each difference between `T` and the stored columns.
     pub fn typed<T: TypedRow>(&self) -> Result<Table<T>> {
         let (wanted, shape) = (Schema::new(T::columns())?, self.state().shape());
+        self.check_matches(&wanted, &shape.schema, false)?;
+        let positions = wanted.columns().iter().map(|column| shape.position(column.name()));
+        let positions = positions.collect::<Result<_>>()?;
+        Ok(Table::bind(self.binding.db.clone(), self.state().clone(), shape, positions))
+    }
+
+    /// Adds the columns that `T` has and the table lacks, unless the two differ in some other way.
+    pub(crate) fn upgraded<T: TypedRow>(&self) -> Result<Table<T>> {
+        let (wanted, stored) = (Schema::new(T::columns())?, self.schema());
+        self.check_matches(&wanted, &stored, true)?;
+        for column in wanted.columns().iter().filter(|new| stored.position(new.name()).is_none()) {
+            match self.add_column(column.clone()) {
+                // Another thread may be doing the same.
+                Ok(_) | Err(Error::AlreadyExists { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        self.typed()
+    }
+
+    fn check_matches(&self, wanted: &Schema, stored: &Schema, may_add: bool) -> Result<()> {
         let describe = |column: &Column| {
             format!("{}{}", column.ty(), if column.is_nullable() { "?" } else { "" })
         };
-        let (mut positions, mut differences) = (Vec::new(), Vec::new());
-        for column in wanted.columns() {
-            let (name, position) = (column.name(), shape.schema.position(column.name()));
-            match position.map(|position| describe(&shape.schema.columns()[position])) {
-                None => differences.push(format!("column {name:?} is not stored")),
-                Some(stored) if stored != describe(column) => {
-                    differences.push(format!(
-                        "column {name:?} is stored as {stored}, not {}",
-                        describe(column)
-                    ));
+        let differs = |column: &Column| {
+            let (name, asked) = (column.name(), describe(column));
+            let can_be_added = column.is_nullable() || column.default().is_some();
+            match stored.position(name).map(|position| describe(&stored.columns()[position])) {
+                Some(found) if found == asked => None,
+                Some(found) => Some(format!("column {name:?} is stored as {found}, not {asked}")),
+                None if can_be_added && may_add => None,
+                None if can_be_added => {
+                    Some(format!("column {name:?} is not stored (upgrade_table adds it)"))
                 }
-                Some(_) => positions.extend(position),
+                None => Some(format!(
+                    "column {name:?} is not stored (to be added, it needs a default or to allow NULL)"
+                )),
             }
+        };
+        let extra = stored.columns().iter().filter(|extra| wanted.position(extra.name()).is_none());
+        let extra = extra.map(|extra| format!("the stored column {:?} has no field", extra.name()));
+        let differences: Vec<_> =
+            wanted.columns().iter().filter_map(differs).chain(extra).collect();
+        if differences.is_empty() {
+            return Ok(());
         }
-        let extra =
-            shape.schema.columns().iter().filter(|stored| wanted.position(stored.name()).is_none());
-        differences.extend(
-            extra.map(|stored| format!("the stored column {:?} has no field", stored.name())),
-        );
-        if !differences.is_empty() {
-            return Err(Error::Mismatch { name: self.name().into(), differences });
-        }
-        Ok(Table::bind(self.binding.db.clone(), self.state().clone(), shape, positions))
+        Err(Error::Mismatch { name: self.name().into(), differences })
     }
 
     /// Starts to describe an index, to create it or to open it.

@@ -56,6 +56,13 @@ macro_rules! borrowed {
 
 borrowed!(str, String, [u8], Vec<u8>, Value);
 
+impl<const N: usize> AsValue for [u8; N] {
+    #[inline]
+    fn as_value(&self) -> ValueRef<'_> {
+        ValueRef::Bytes(self)
+    }
+}
+
 impl<T: AsValue + ?Sized> AsValue for &T {
     #[inline]
     fn as_value(&self) -> ValueRef<'_> {
@@ -88,6 +95,13 @@ read_as!(i8 { I32, I64, U64 }, i16 { I32, I64, U64 }, i32 { I32, I64, U64 }, i64
 read_as!(u8 { I32, I64, U64 }, u16 { I32, I64, U64 }, u32 { I32, I64, U64 }, u64 { I32, I64, U64 });
 read_as!(i128 { I32, I64, U64 }, bool { Bool }, f64 { F64 }, Decimal { Decimal }, Date { Date });
 read_as!(Timestamp { Timestamp }, &'a str { Text }, String { Text }, &'a [u8] { Bytes }, Vec<u8> { Bytes });
+
+impl<const N: usize> FromValue<'_> for [u8; N] {
+    #[inline]
+    fn from_value(value: ValueRef<'_>) -> Option<Self> {
+        <&[u8]>::from_value(value)?.try_into().ok()
+    }
+}
 
 impl<'a> FromValue<'a> for ValueRef<'a> {
     #[inline(always)]

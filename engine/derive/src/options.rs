@@ -1,0 +1,59 @@
+//! Reads the `#[row(...)]` attributes of a field.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote_spanned};
+use syn::meta::ParseNestedMeta;
+use syn::spanned::Spanned;
+use syn::{Expr, Field, LitInt, LitStr, Result, Token};
+
+const MOST_DECIMAL_PLACES: u8 = 28;
+
+#[derive(Default)]
+pub(crate) struct Options {
+    pub(crate) rename: Option<LitStr>,
+    pub(crate) scale: Option<u8>,
+    /// An expression.
+    pub(crate) default: Option<TokenStream>,
+}
+
+impl Options {
+    pub(crate) fn of(field: &Field) -> Result<Self> {
+        let mut options = Self::default();
+        for attribute in field.attrs.iter().filter(|attribute| attribute.path().is_ident("row")) {
+            attribute.parse_nested_meta(|option| options.read(field, &option))?;
+        }
+        Ok(options)
+    }
+
+    fn read(&mut self, field: &Field, option: &ParseNestedMeta<'_>) -> Result<()> {
+        let is_repeated = if option.path.is_ident("rename") {
+            self.rename.replace(option.value()?.parse()?).is_some()
+        } else if option.path.is_ident("scale") {
+            self.scale.replace(scale(option)?).is_some()
+        } else if option.path.is_ident("default") {
+            self.default.replace(default(field, option)?).is_some()
+        } else {
+            return Err(option.error(
+                "unknown option: use `rename = \"name\"`, `scale = 2`, `default` or `default = value`",
+            ));
+        };
+        if is_repeated { Err(option.error("this option is given twice")) } else { Ok(()) }
+    }
+}
+
+fn scale(option: &ParseNestedMeta<'_>) -> Result<u8> {
+    let scale = option.value()?.parse::<LitInt>().and_then(|scale| scale.base10_parse()).ok();
+    scale.filter(|&scale| scale <= MOST_DECIMAL_PLACES).ok_or_else(|| {
+        option.error(format!(
+            "a scale is a number of decimal places, from 0 to {MOST_DECIMAL_PLACES}"
+        ))
+    })
+}
+
+fn default(field: &Field, option: &ParseNestedMeta<'_>) -> Result<TokenStream> {
+    if option.input.peek(Token![=]) {
+        return Ok(option.value()?.parse::<Expr>()?.into_token_stream());
+    }
+    let ty = &field.ty;
+    Ok(quote_spanned!(ty.span()=> <#ty as ::core::default::Default>::default()))
+}

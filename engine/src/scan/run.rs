@@ -1,0 +1,79 @@
+//! The ways to run a scan from its first row to its last.
+
+use std::sync::Arc;
+
+use super::{Purpose, Rows, Running, Scan, Stats};
+use crate::transaction::Shared;
+use crate::{Error, Key, Result, Row, RowRef, Table};
+
+impl<R> Scan<R> {
+    /// Opens the scan, as an iterator of rows.
+    pub fn rows(self) -> Rows<R> {
+        Rows::new(self.open(Purpose { keep_entries: true, ..Purpose::default() }))
+    }
+
+    /// All rows.
+    pub fn collect(self) -> Result<Vec<R>>
+    where
+        R: Row,
+    {
+        let mut rows = Vec::new();
+        self.for_each(|row| R::from_ref(row).map(|row| rows.push(row)))?;
+        Ok(rows)
+    }
+
+    /// The number of rows.
+    pub fn count(self) -> Result<u64> {
+        let mut running =
+            self.read_all().open(Purpose { no_columns: true, ..Purpose::default() })?;
+        running.for_each(|_| Ok::<_, Error>(()))?;
+        Ok(running.stats().rows)
+    }
+
+    /// Lends each row to `each`, which is the quickest way to read many.
+    #[inline]
+    pub fn for_each(self, each: impl FnMut(RowRef<'_>) -> Result<()>) -> Result<Stats> {
+        self.try_for_each(each)
+    }
+
+    /// Like [`for_each`](Self::for_each), for work that can fail with errors of your own.
+    #[inline]
+    pub fn try_for_each<E: From<Error>>(
+        self,
+        each: impl FnMut(RowRef<'_>) -> Result<(), E>,
+    ) -> Result<Stats, E> {
+        let mut running = self.read_all().open(Purpose::default())?;
+        running.for_each(each)?;
+        Ok(running.stats())
+    }
+
+    /// The first row for each key, in the order given.
+    pub(crate) fn first_of_each(
+        self,
+        keys: impl IntoIterator<Item = impl Key>,
+    ) -> Result<Vec<Option<R>>>
+    where
+        R: Row,
+    {
+        let scan = self.prefixes(keys).limit_each(1).read_all();
+        let count = scan.request.prefixes.as_ref().map_or(0, |(_, ends)| ends.len());
+        let mut rows: Vec<_> = std::iter::repeat_with(|| None).take(count).collect();
+        let mut running = scan.open(Purpose { as_given: true, ..Purpose::default() })?;
+        while running.advance()? {
+            if let Some(key) = running.input.index_scan().range() {
+                rows[key] = Some(R::from_ref(running.row())?);
+            }
+        }
+        Ok(rows)
+    }
+
+    /// Opens the scan for its own transaction, which means to change its rows.
+    pub(crate) fn open_to_change(self, transaction: &Arc<Shared>) -> Result<(Table<R>, Running)> {
+        if !self.request.transaction.as_ref().is_some_and(|(_, own)| Arc::ptr_eq(own, transaction))
+        {
+            return Err(Error::invalid("a transaction can change only the rows of its own scans"));
+        }
+        // The heap pages are going to be needed, so the scan should read them ahead.
+        Ok((self.table.clone(), self.read_all().open(Purpose::default())?))
+    }
+}
