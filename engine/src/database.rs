@@ -232,7 +232,13 @@ impl Database {
         // Replaying its log now leaves a copy that can be opened read-only.
         let settings =
             storage.settings.clone().read_only(false).cache_size(16 << 20).auto_vacuum(false);
-        Self::open_with(settings, storage.disk().clone(), destination, false)?.close()
+        let copy = Self::open_with(settings, storage.disk().clone(), destination, false);
+        copy.and_then(Self::close).inspect_err(|error| {
+            // A copy that somebody else has opened already is theirs to keep.
+            if !matches!(error, Error::Locked { .. }) {
+                storage.discard_backup(destination);
+            }
+        })
     }
 
     /// Ends writing, makes everything durable and empties the log. Other handles can still read, and

@@ -28,7 +28,7 @@ pub use token::Token;
 
 use crate::transaction::Shared;
 use crate::{
-    AsValue, Column, Database, Error, Index, Key, Record, Result, RowRef, Table, ValueRef,
+    AsValue, Column, Database, Error, Index, Key, Record, Result, RowRef, Table, TypedRow, ValueRef,
 };
 
 /// Something that can be scanned: an [`Index`] in key order, or a [`Table`] in the order of storage.
@@ -191,7 +191,16 @@ impl<R> Scan<R> {
     }
 
     /// Only these columns, in this order. If the index has them all, the table is not read.
-    pub fn select(mut self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Scan<Record> {
+    pub fn select(self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Scan<Record> {
+        self.narrowed(columns)
+    }
+
+    /// Like [`select`](Self::select), with the columns that `T` has, and giving `T`s.
+    pub fn select_as<T: TypedRow>(self) -> Scan<T> {
+        self.narrowed(T::columns().iter().map(Column::name))
+    }
+
+    fn narrowed<T>(mut self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Scan<T> {
         let positions = columns.into_iter().map(|name| self.table.shape().position(name.as_ref()));
         let positions = positions.collect::<Result<Vec<_>>>().map_err(|error| self.fail(error));
         Scan { table: self.table.narrowed(positions.unwrap_or_default()), request: self.request }

@@ -201,7 +201,7 @@ impl<R> Table<R> {
     }
 
     /// A handle whose rows have only these columns of the table.
-    pub(crate) fn narrowed(&self, positions: Vec<usize>) -> Table {
+    pub(crate) fn narrowed<T>(&self, positions: Vec<usize>) -> Table<T> {
         Table::bind(
             self.binding.db.clone(),
             self.state().clone(),

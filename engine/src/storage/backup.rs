@@ -27,13 +27,16 @@ impl Storage {
         }
         let copied = self.copy_to(destination);
         self.keep_log.store(false, SeqCst);
-        if copied.is_err() {
-            // Whatever cannot be removed is no database, as the manifest comes last.
-            for name in disk.list(destination).unwrap_or_default() {
-                let _ = disk.remove(&destination.join(name));
-            }
+        copied.inspect_err(|_| self.discard_backup(destination))
+    }
+
+    /// Empties the folder of a backup that failed, so that it can be tried again.
+    pub(crate) fn discard_backup(&self, destination: &Path) {
+        // Without its manifest, whatever cannot be removed is no database.
+        let _ = self.disk().remove(&destination.join(super::manifest::FILE_NAME));
+        for name in self.disk().list(destination).unwrap_or_default() {
+            let _ = self.disk().remove(&destination.join(name));
         }
-        copied
     }
 
     fn copy_to(&self, destination: &Path) -> Result<()> {

@@ -1,0 +1,112 @@
+//! Adding a column to a table that is in use.
+
+use forescan::{Column, Row, Type};
+use forescan_tests::{FOLDER, assert_sound, builder};
+
+use crate::{Item, assert_refused, files_in, item, load_items, simulated};
+
+#[derive(Row, Debug, PartialEq)]
+struct NewItem {
+    #[row(default = 5)]
+    stock: i64,
+    id: u64,
+    name: String,
+    colour: Option<String>,
+}
+
+fn with_defaults(id: u64) -> NewItem {
+    NewItem { stock: 5, id, name: item(id).name, colour: None }
+}
+
+#[test]
+fn adding_columns_changes_only_the_manifest_and_only_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let db = forescan::Database::create(folder.path()).unwrap();
+    load_items(&db, 1000);
+    db.checkpoint().unwrap();
+    let before = files_in(folder.path());
+    let items = db.upgrade_table::<NewItem>("items").unwrap();
+    db.checkpoint().unwrap();
+    let after = files_in(folder.path());
+    let changed: Vec<_> = after.keys().filter(|&path| before.get(path) != after.get(path)).collect();
+    assert!(matches!(changed[..], [only] if only.ends_with("manifest")), "{changed:?}");
+    let by_id = items.open_index("by_id").unwrap();
+    assert_eq!(db.snapshot().get(&by_id, 7).unwrap(), Some(with_defaults(7)));
+    db.close().unwrap();
+
+    let db = forescan::Database::builder().read_only(true).open(folder.path()).unwrap();
+    let items = db.upgrade_table::<NewItem>("items").expect("there is nothing left to write");
+    assert_eq!(db.snapshot().scan(&items).limit(1).collect().unwrap(), [with_defaults(0)]);
+}
+
+#[test]
+fn older_handles_scans_and_transactions_go_on() {
+    let (sim, db) = simulated();
+    let (old_items, old_by_id) = load_items(&db, 1000);
+    let mut open_scan = db.snapshot().scan(&old_by_id).rows();
+    assert_eq!(open_scan.next().unwrap().unwrap(), item(0));
+    let mut open_writer = db.begin().unwrap();
+    open_writer.insert(&old_items, &item(1000)).unwrap();
+
+    let items = db.upgrade_table::<NewItem>("items").unwrap();
+    open_writer.insert(&old_items, &item(1001)).unwrap();
+    open_writer.commit().unwrap();
+    let by_stock = items.index("by_stock").on(["stock"]).create().unwrap();
+    let by_id = items.open_index("by_id").unwrap();
+    db.write(|tx| tx.update(&by_id, 1, |item| item.stock = 9)).unwrap();
+    db.write(|tx| tx.update(&old_by_id, 1, |item| item.name = "renamed".into())).unwrap();
+    db.write(|tx| tx.insert(&old_items, &item(1002))).unwrap();
+    assert!(open_scan.map(Result::unwrap).eq((1..1000).map(item)));
+    assert_eq!(db.snapshot().scan(&by_stock).prefix(5).count().unwrap(), 1002);
+
+    sim.kill();
+    drop(db);
+    let db = builder(&sim).open(FOLDER).unwrap();
+    let by_id = db.table::<NewItem>("items").unwrap().open_index("by_id").unwrap();
+    let renamed = NewItem { stock: 9, name: "renamed".into(), ..with_defaults(1) };
+    let expected = [renamed, with_defaults(1000), with_defaults(1001), with_defaults(1002)];
+    assert_eq!(db.snapshot().get_many(&by_id, [1, 1000, 1001, 1002]).unwrap(), expected.map(Some));
+    assert_sound(&db);
+}
+
+#[test]
+fn an_upgrade_that_cannot_finish_adds_nothing() {
+    #[derive(Row, Debug)]
+    struct Renamed {
+        id: u64,
+        title: Option<String>,
+    }
+    #[derive(Row, Debug)]
+    struct Required {
+        id: u64,
+        name: String,
+        colour: Option<String>,
+        stock: i64,
+    }
+    let (_sim, db) = simulated();
+    let (items, _) = load_items(&db, 10);
+    assert_refused(db.upgrade_table::<Renamed>("items"), r#"stored column "name" has no field"#);
+    assert_refused(db.upgrade_table::<Required>("items"), "it needs a default");
+    assert_refused(items.add_column(Column::new("stock", Type::I64)), "needs a default");
+    assert_refused(items.add_column(Column::new("id", Type::I64).nullable()), "exists already");
+    assert_refused(items.add_column(Column::new("n", Type::I64).with_default("x")), "not a valid i64");
+    assert_eq!(db.table::<Item>("items").unwrap().schema().to_string(), "id:u64,name:text");
+}
+
+#[test]
+fn threads_can_start_up_at_once() {
+    for existing in [false, true] {
+        let (_sim, db) = simulated();
+        existing.then(|| load_items(&db, 10));
+        let start = std::sync::Barrier::new(4);
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    start.wait();
+                    db.upgrade_table::<NewItem>("items").unwrap();
+                });
+            }
+        });
+        assert_eq!(db.open_table("items").unwrap().columns().len(), 4);
+    }
+}
