@@ -46,6 +46,19 @@ pub struct Progress<'a> {
 type ProgressCallback = Arc<dyn Fn(Progress<'_>) + Send + Sync>;
 
 /// Settings for opening a [`Database`].
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// let db = forescan::Database::builder()
+///     .cache_size(64 << 20)
+///     .on_progress(|step| eprintln!("{} {}: {}/{}", step.task, step.subject, step.done, step.total))
+///     .create(folder.path())?;
+/// db.close()?;
+///
+/// let reader = forescan::Database::builder().read_only(true).open(folder.path())?;
+/// assert!(matches!(reader.begin(), Err(forescan::Error::ReadOnly)));
+/// # Ok::<(), forescan::Error>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Builder {

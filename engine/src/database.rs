@@ -15,6 +15,15 @@ use crate::{Snapshot, Table, Transaction, TypedRow};
 ///
 /// Clones share it, across threads too. It closes when the last clone, snapshot, transaction and
 /// scan are gone; [`close`](Self::close) does so with a report of errors.
+///
+#[doc = shop!()]
+/// let shared = db.clone();
+/// let writer = std::thread::spawn(move || shared.write(|tx| tx.delete(&by_id, 7)));
+/// writer.join().unwrap()?;
+/// assert_eq!(db.info()?.tables[0].rows, 99);
+/// db.close()?;
+/// # Ok::<(), forescan::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Database(Arc<Open>);
 
@@ -111,6 +120,15 @@ impl Database {
     /// rows then hold. No row is rewritten. It is safe to call at every start: if there is nothing
     /// to add it writes nothing, and if a crash cuts it short the next call adds the rest.
     ///
+    #[doc = shop!()]
+    /// #[derive(Row)]
+    /// struct LaterOrder { id: u64, customer: u64, total: f64, note: Option<String> }
+    ///
+    /// let by_id = db.upgrade_table::<LaterOrder>("orders")?.open_index("by_id")?;
+    /// assert_eq!(db.snapshot().get(&by_id, 7)?.unwrap().note, None);
+    /// # Ok::<(), forescan::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// [`Error::Mismatch`] names each difference that a new column cannot mend, such as a changed
     /// type or a renamed field. Nothing has then been added.
@@ -179,6 +197,14 @@ impl Database {
     }
 
     /// Like [`write`](Self::write), for work that can fail with errors of your own.
+    ///
+    #[doc = shop!()]
+    /// let paid = db.try_write(|tx| -> Result<f64, Box<dyn std::error::Error>> {
+    ///     Ok(tx.get(&by_id, 500)?.ok_or("no such order")?.total)
+    /// });
+    /// assert_eq!(paid.unwrap_err().to_string(), "no such order");
+    /// # Ok::<(), forescan::Error>(())
+    /// ```
     pub fn try_write<T, E: From<Error>>(
         &self,
         work: impl FnMut(&mut Transaction) -> Result<T, E>,
@@ -226,6 +252,14 @@ impl Database {
 
     /// Copies the database into a new or empty folder, as of some moment during the call. Readers and
     /// writers go on; changes to tables and indexes themselves wait.
+    ///
+    #[doc = shop!()]
+    /// let destination = folder.path().join("backup");
+    /// db.backup(&destination)?;
+    /// let copy = Database::builder().read_only(true).open(&destination)?;
+    /// assert!(copy.check()?.problems.is_empty());
+    /// # Ok::<(), forescan::Error>(())
+    /// ```
     pub fn backup(&self, destination: impl AsRef<Path>) -> Result<()> {
         let (storage, destination) = (self.storage(), destination.as_ref());
         storage.back_up(destination)?;

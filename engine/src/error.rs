@@ -8,6 +8,14 @@ use crate::{InvalidSchema, InvalidValue};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure. Nothing that fails loses committed data.
+///
+#[doc = shop!()]
+/// match db.write(|tx| tx.insert(&orders, &Order { id: 7, customer: 1, total: 0.0 })) {
+///     Err(Error::Duplicate { key, .. }) => assert_eq!(key, "id = 7"),
+///     other => panic!("{other:?}"),
+/// }
+/// # Ok::<(), forescan::Error>(())
+/// ```
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -10,6 +10,12 @@ use crate::{Column, Error, IndexColumn, Pages, Record, Result, Table};
 const MOST_COLUMNS: usize = 32;
 
 /// An index of a table of `R`s. It is cheap to clone, and does not keep the database open.
+///
+#[doc = shop!()]
+/// let largest = orders.index("largest").on([asc("customer"), desc("total")]).include(["id"]).create()?;
+/// assert_eq!(db.snapshot().get(&largest, 3)?.unwrap().total, 93.0);
+/// # Ok::<(), forescan::Error>(())
+/// ```
 pub struct Index<R = Record> {
     table: Table<R>,
     state: Arc<IndexState>,

@@ -1,28 +1,8 @@
-//! An embedded relational storage engine whose index scans prefetch.
-//!
-//! An index knows every page that a scan is going to need, so forescan asks the disk for them
-//! early. A cold scan then runs at the speed of the disk, and a cached or short one pays nothing.
-//!
-//! ```
-//! use forescan::{Database, Value};
-//! # let folder = tempfile::tempdir()?;
-//! # let path = folder.path().join("shop");
-//!
-//! let db = Database::create(path)?;
-//! let orders = db.create_table("orders", "id:u64,customer:text,total:f64".parse()?)?;
-//! let by_customer = orders.index("by_customer").on(["customer"]).create()?;
-//!
-//! db.write(|tx| {
-//!     tx.insert(&orders, &vec![1.into(), "ann".into(), 9.5.into()])?;
-//!     tx.insert(&orders, &vec![2.into(), "bob".into(), 20.0.into()])
-//! })?;
-//!
-//! let rows = db.snapshot().scan(&by_customer).prefix("ann").select(["total"]).collect()?;
-//! assert_eq!(rows, [[Value::F64(9.5)]]);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-
+#![doc = include_str!("guide.md")]
 #![forbid(unsafe_code)]
+
+#[macro_use]
+mod shop;
 
 mod builder;
 mod database;

@@ -14,6 +14,18 @@ use crate::{Database, Error, Record, Result, Row, Schema, Table, ValueRef};
 ///
 /// Rows go straight to the table's file, in the order given, with no log. The table comes to exist
 /// at [`commit`](Self::commit), whole; a loader that is dropped, or a crash, leaves nothing.
+///
+/// Build its indexes afterwards. To add rows to a table that exists, insert them in a transaction.
+///
+#[doc = shop!()]
+/// let mut loader = db.load::<Order>("archive")?;
+/// for order in db.snapshot().scan(&by_id).range(..50).rows() {
+///     loader.push(&order?)?;
+/// }
+/// let archive = loader.commit()?;
+/// assert_eq!(db.snapshot().scan(&archive).count()?, 50);
+/// # Ok::<(), forescan::Error>(())
+/// ```
 #[must_use = "the table does not exist until `commit` is called"]
 pub struct Loader<R = Record> {
     name: String,

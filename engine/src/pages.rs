@@ -9,6 +9,14 @@ use crate::Result;
 use crate::database::WeakDatabase;
 
 /// The 8 KiB pages of a table or an index, or a range of them.
+///
+#[doc = shop!()]
+/// orders.pages().evict()?;
+/// assert_eq!(orders.pages().cached()?, 0);
+/// orders.pages().prewarm()?;
+/// assert_eq!(orders.pages().cached()?, orders.pages().count());
+/// # Ok::<(), forescan::Error>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Pages {

@@ -8,6 +8,34 @@ use crate::{Column, Error, FromValue, Result, Value, ValueRef};
 pub type Record = Vec<Value>;
 
 /// A Rust type that holds a table's row.
+///
+/// Derive it, and [`TypedRow`] with it, for a struct whose fields are [`Field`](trait@crate::Field)s.
+/// Fields are matched to a table's columns by name, in any order. Each can have a `#[row(...)]`:
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `rename = "name"` | The column's name, if it is not the field's |
+/// | `scale = 2` | The decimal places of a `Decimal`, which needs them |
+/// | `default = value` | What rows from before the column hold, for [`upgrade_table`](crate::Database::upgrade_table). It is fixed when the column is made |
+/// | `default` | The same, with the field's `Default` |
+///
+/// ```
+/// use forescan::{Decimal, Row, Schema, TypedRow};
+///
+/// #[derive(Row)]
+/// struct Line {
+///     id: u64,
+///     #[row(rename = "unit price", scale = 2)]
+///     price: Decimal,
+///     #[row(default = 1)]
+///     count: i32,
+///     note: Option<String>,
+/// }
+///
+/// let schema = Schema::new(Line::columns())?;
+/// assert_eq!(schema.to_string(), r#"id:u64,"unit price":decimal(2),count:i32=1,note:text?"#);
+/// # Ok::<(), forescan::Error>(())
+/// ```
 pub trait Row: Sized + 'static {
     /// Builds one from a value for each of its columns.
     fn from_ref(row: RowRef<'_>) -> Result<Self>;
@@ -35,6 +63,16 @@ impl Row for Record {
 }
 
 /// A row that is lent by a scan, with no allocation.
+///
+#[doc = shop!()]
+/// let mut sum = 0.0;
+/// db.snapshot().scan(&by_customer).prefix(0).for_each(|row| {
+///     sum += row.get::<f64>("total")?;
+///     Ok(())
+/// })?;
+/// assert_eq!(sum, 450.0);
+/// # Ok::<(), forescan::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct RowRef<'a> {
     row: forescan_executor::Row<'a>,
@@ -101,7 +139,7 @@ impl<'a> RowRef<'a> {
             .map(|(datum, column)| ValueRef::from_datum(datum, column.ty()))
     }
 
-    /// An owned copy.
+    /// An owned copy. `R`'s fields are filled by position, so it must be the scan's own row type.
     pub fn to_row<R: Row>(self) -> Result<R> {
         R::from_ref(self)
     }

@@ -62,6 +62,19 @@ pub(crate) mod sealed {
 ///
 /// It owns all that it needs, its snapshot included, so it and its rows can be returned from a
 /// function or sent to another thread.
+///
+#[doc = shop!()]
+/// let scan = || db.snapshot().scan(&by_customer);
+/// let ids = |scan: Scan<Order>| scan.rows().map(|order| Ok(order?.id)).collect::<Result<Vec<_>>>();
+///
+/// assert_eq!(ids(scan().prefix(3).range(20..50))?, [23, 33, 43]);
+/// assert_eq!(ids(scan().prefix((3, 13)))?, [13]);
+/// assert_eq!(ids(scan().prefixes([1, 2]).reverse().limit_each(2))?, [92, 82, 91, 81]);
+/// assert_eq!(ids(scan().within("id", 98..))?, [98, 99]);
+/// assert_eq!(scan().filter(|row| row.get("total").is_ok_and(|total: f64| total > 89.5)).count()?, 10);
+/// assert_eq!(scan().select(["id"]).limit(1).collect()?, [[Value::U64(0)]]);
+/// # Ok::<(), forescan::Error>(())
+/// ```
 #[must_use = "nothing is read until the scan is opened"]
 pub struct Scan<R = Record> {
     table: Table<R>,
@@ -196,6 +209,14 @@ impl<R> Scan<R> {
     }
 
     /// Like [`select`](Self::select), with the columns that `T` has, and giving `T`s.
+    ///
+    #[doc = shop!()]
+    /// #[derive(Row)]
+    /// struct Id { id: u64 }
+    ///
+    /// assert_eq!(db.snapshot().scan(&by_customer).prefix(3).select_as::<Id>().collect()?[1].id, 13);
+    /// # Ok::<(), forescan::Error>(())
+    /// ```
     pub fn select_as<T: TypedRow>(self) -> Scan<T> {
         self.narrowed(T::columns().iter().map(Column::name))
     }

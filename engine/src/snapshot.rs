@@ -8,6 +8,14 @@ use crate::{Database, Index, Key, Result, Row, Scan, Scannable};
 
 /// The database as it was at one moment. Reading it never blocks, and is never refused because of a
 /// writer. While it or one of its scans lives, the row versions that it sees are kept.
+///
+#[doc = shop!()]
+/// let snapshot = db.snapshot();
+/// db.write(|tx| tx.delete(&by_id, 7))?;
+/// assert!(snapshot.get(&by_id, 7)?.is_some());
+/// assert!(matches!(db.snapshot().get_many(&by_id, [8, 7])?[..], [Some(_), None]));
+/// # Ok::<(), forescan::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Snapshot {
     view: forescan_heap::Snapshot,

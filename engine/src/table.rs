@@ -15,6 +15,19 @@ use crate::{
 };
 
 /// A table whose rows are `R`s. It is cheap to clone, and does not keep the database open.
+///
+/// [`Database::table`] gives one for a struct. A plain `Table` has lists of values as its rows, for
+/// columns that are known only at run time; every operation works on both.
+///
+#[doc = shop!()]
+/// let notes = db.create_table("notes", "id:u64,text:text?".parse()?)?;
+/// db.write(|tx| tx.insert(&notes, &vec![1.into(), "call back".into()]))?;
+///
+/// let notes = notes.add_column(Column::new("done", Type::Bool).with_default(false))?;
+/// let rows = db.snapshot().scan(&notes).collect()?;
+/// assert_eq!(rows, [[Value::U64(1), "call back".into(), false.into()]]);
+/// # Ok::<(), forescan::Error>(())
+/// ```
 pub struct Table<R = Record> {
     binding: Arc<Binding>,
     row: PhantomData<fn(R) -> R>,

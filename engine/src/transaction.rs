@@ -51,6 +51,16 @@ pub enum Durability {
 ///
 /// [`Database::write`] commits one and retries it after a conflict. One that is dropped is rolled
 /// back. An operation that fails has no effect, and the transaction can go on.
+///
+#[doc = shop!()]
+/// let mut tx = db.begin()?;
+/// tx.insert(&orders, &Order { id: 100, customer: 3, total: 9.5 })?;
+/// assert!(tx.update(&by_id, 100, |order| order.total += 1.0)?);
+/// assert_eq!(tx.update_all(tx.scan(&by_customer).prefix(3), |order| order.customer = 4)?, 11);
+/// assert_eq!(tx.delete_all(tx.scan(&by_id).range(..10))?, 10);
+/// tx.commit()?;
+/// # Ok::<(), forescan::Error>(())
+/// ```
 pub struct Transaction {
     snapshot: forescan_heap::Snapshot,
     shared: Arc<Shared>,

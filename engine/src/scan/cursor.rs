@@ -12,6 +12,14 @@ use crate::{AsValue, Error, Key, Result, RowRef};
 ///
 /// It starts outside the rows: [`next`](Self::next) gives the first and [`previous`](Self::previous)
 /// the last. After running off either end, a step back gives the row at that end.
+///
+#[doc = shop!()]
+/// let mut cursor = db.snapshot().scan(&by_id).cursor()?;
+/// cursor.seek(50)?;
+/// assert_eq!(cursor.next()?.unwrap().get::<u64>("id")?, 50);
+/// assert_eq!(cursor.previous()?.unwrap().get::<u64>("id")?, 49);
+/// # Ok::<(), forescan::Error>(())
+/// ```
 pub struct Cursor(Running);
 
 impl<R> Scan<R> {

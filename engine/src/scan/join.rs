@@ -36,6 +36,17 @@ impl JoinKind {
 }
 
 /// The rows of a join, in the order of its outer scan: each outer row, with a match or alone.
+///
+#[doc = shop!()]
+/// let customers = db.create_table("customers", "id:u64,name:text".parse()?)?;
+/// db.write(|tx| tx.insert(&customers, &vec![3.into(), "ann".into()]))?;
+///
+/// let snapshot = db.snapshot();
+/// let join = snapshot.scan(&customers).join(JoinKind::Inner, snapshot.scan(&by_customer), ["id"])?;
+/// let pairs: Vec<(Record, Option<Order>)> = join.collect::<Result<_>>()?;
+/// assert_eq!(pairs.len(), 10);
+/// # Ok::<(), forescan::Error>(())
+/// ```
 #[must_use = "nothing is read until rows are asked for"]
 pub struct Join<L = Record, R = Record> {
     join: forescan_executor::Join,

@@ -87,6 +87,15 @@ impl Running {
 /// The rows of a [`Scan`](crate::Scan). After an error there are no more.
 ///
 /// It holds no lock, so it can be left idle, dropped early or moved to another thread.
+///
+#[doc = shop!()]
+/// let mut rows = db.snapshot().scan(&by_id).range(10..20).rows();
+/// for order in &mut rows {
+///     println!("{}", order?.total);
+/// }
+/// assert_eq!(rows.stats().rows, 10);
+/// # Ok::<(), forescan::Error>(())
+/// ```
 #[must_use = "nothing is read until rows are asked for"]
 pub struct Rows<R = Record> {
     running: Option<Running>,

@@ -58,6 +58,18 @@ impl<R: Row + Send> Scan<R> {
     ///
     /// The scan stays at most two chunks of about 256 KiB ahead. Everything else in forescan blocks,
     /// so call it through your runtime's `spawn_blocking`.
+    ///
+    #[doc = shop!()]
+    /// use futures_util::StreamExt; // for `next`; tokio-stream's does as well
+    ///
+    /// # tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+    /// let mut rows = db.snapshot().scan(&by_customer).prefix(3).stream();
+    /// while let Some(order) = rows.next().await {
+    ///     assert_eq!(order?.customer, 3);
+    /// }
+    /// # Ok::<(), Error>(()) })?;
+    /// # Ok::<(), forescan::Error>(())
+    /// ```
     pub fn stream(mut self) -> RowStream<R> {
         let state = State { chunk: VecDeque::new(), bytes: 0, waker: None, end: None };
         let channel = Arc::new(Channel {

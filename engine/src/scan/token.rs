@@ -22,6 +22,18 @@ const VERSION: u8 = 1;
 /// Each page is read from its own snapshot. In a unique index, a row whose key stays the same is
 /// never repeated or skipped. Among equal keys, and NULLs, rows are in the order of their storage, so
 /// one that is updated between two pages may be; add a unique column to the index to prevent that.
+///
+#[doc = shop!()]
+/// let mut page = db.snapshot().scan(&by_id).limit(30).rows();
+/// let mut sizes = vec![];
+/// loop {
+///     sizes.push(page.by_ref().collect::<Result<Vec<Order>>>()?.len());
+///     let Some(token) = page.token() else { break };
+///     page = db.snapshot().scan(&by_id).after(&token).limit(30).rows();
+/// }
+/// assert_eq!(sizes, [30, 30, 30, 10, 0]);
+/// # Ok::<(), forescan::Error>(())
+/// ```
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Token {
     index: u32,

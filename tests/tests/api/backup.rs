@@ -77,10 +77,14 @@ fn a_backup_taken_during_transfers_is_sound_and_adds_up() {
         outcome.unwrap();
         let copy = Database::builder().read_only(true).open(copy).unwrap();
         assert_sound(&copy);
-        let by_balance = copy.table::<Account>("accounts").unwrap().open_index("by_balance").unwrap();
+        let by_balance =
+            copy.table::<Account>("accounts").unwrap().open_index("by_balance").unwrap();
         let rows = copy.snapshot().scan(&by_balance).collect().unwrap();
         assert_eq!(rows.len() as u64, ACCOUNTS);
-        assert_eq!(rows.iter().map(|row| row.balance).sum::<i64>(), ACCOUNTS as i64 * OPENING_BALANCE);
+        assert_eq!(
+            rows.iter().map(|row| row.balance).sum::<i64>(),
+            ACCOUNTS as i64 * OPENING_BALANCE
+        );
         assert!(rows.iter().map(|row| row.transfers).sum::<u64>() >= before);
     }
 }

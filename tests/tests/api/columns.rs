@@ -28,7 +28,8 @@ fn adding_columns_changes_only_the_manifest_and_only_once() {
     let items = db.upgrade_table::<NewItem>("items").unwrap();
     db.checkpoint().unwrap();
     let after = files_in(folder.path());
-    let changed: Vec<_> = after.keys().filter(|&path| before.get(path) != after.get(path)).collect();
+    let changed: Vec<_> =
+        after.keys().filter(|&path| before.get(path) != after.get(path)).collect();
     assert!(matches!(changed[..], [only] if only.ends_with("manifest")), "{changed:?}");
     let by_id = items.open_index("by_id").unwrap();
     assert_eq!(db.snapshot().get(&by_id, 7).unwrap(), Some(with_defaults(7)));
@@ -89,7 +90,10 @@ fn an_upgrade_that_cannot_finish_adds_nothing() {
     assert_refused(db.upgrade_table::<Required>("items"), "it needs a default");
     assert_refused(items.add_column(Column::new("stock", Type::I64)), "needs a default");
     assert_refused(items.add_column(Column::new("id", Type::I64).nullable()), "exists already");
-    assert_refused(items.add_column(Column::new("n", Type::I64).with_default("x")), "not a valid i64");
+    assert_refused(
+        items.add_column(Column::new("n", Type::I64).with_default("x")),
+        "not a valid i64",
+    );
     assert_eq!(db.table::<Item>("items").unwrap().schema().to_string(), "id:u64,name:text");
 }
 

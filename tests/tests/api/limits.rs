@@ -37,7 +37,8 @@ fn an_index_entry_holds_2000_bytes_with_its_encoding() {
     let (_sim, db) = simulated();
     let items = db.table::<Item>("items").unwrap();
     let by_name = items.index("by_name").on(["name"]).create().unwrap();
-    let insert = |name: String| db.write(|tx| tx.insert(&items, &Item { id: 0, name: name.clone() }));
+    let insert =
+        |name: String| db.write(|tx| tx.insert(&items, &Item { id: 0, name: name.clone() }));
     (0..40).for_each(|id| insert(format!("{id:01999}")).unwrap());
     for name in ["x".repeat(2000), "x".repeat(1998) + "\0"] {
         assert_refused(insert(name.clone()), "is 2001, and the limit is 2000");
@@ -82,9 +83,11 @@ fn a_table_has_1000_columns_and_an_index_32() {
 fn a_name_is_up_to_255_bytes_of_any_text() {
     let (sim, db) = simulated();
     let longest = "é".repeat(127) + "x";
-    let names = ["../up", "/", ".", "manifest", "a\0b", "a\nb", " ", "\"q\",:=?", "A", "a", &longest];
+    let names =
+        ["../up", "/", ".", "manifest", "a\0b", "a\nb", " ", "\"q\",:=?", "A", "a", &longest];
     for name in names {
-        let table = db.create_table(name, Schema::new([Column::new(name, Type::Text)]).unwrap()).unwrap();
+        let table =
+            db.create_table(name, Schema::new([Column::new(name, Type::Text)]).unwrap()).unwrap();
         table.index(name).on([name]).create().unwrap();
         db.write(|tx| tx.insert(&table, &vec![name.into()])).unwrap();
     }

@@ -80,7 +80,10 @@ fn long_work_reports_its_progress_up_to_the_end() {
         let reports = std::mem::take(&mut *reports.lock().unwrap());
         for &task in expected {
             let steps = reports.get(task).unwrap_or_else(|| panic!("no {task:?} in {reports:?}"));
-            assert!(steps.len() > 1 && steps.iter().all(|(done, total)| done <= total), "{steps:?}");
+            assert!(
+                steps.len() > 1 && steps.iter().all(|(done, total)| done <= total),
+                "{steps:?}"
+            );
             assert!(steps.iter().any(|(done, total)| done == total), "{task}: {steps:?}");
         }
     };

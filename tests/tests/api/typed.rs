@@ -1,6 +1,8 @@
 //! Derived rows, and how they are checked against what is stored.
 
-use forescan::{Database, Decimal, Error, Field, Row, Schema, Timestamp, TypedRow, Value, asc, desc};
+use forescan::{
+    Database, Decimal, Error, Field, Row, Schema, Timestamp, TypedRow, Value, asc, desc,
+};
 use forescan_tests::{FOLDER, assert_sound, builder};
 
 use crate::{Item, assert_refused, item, load_items, simulated};
@@ -36,7 +38,10 @@ fn a_typed_table_serves_every_kind_of_read() -> forescan::Result<()> {
     })?;
 
     let snapshot = db.snapshot();
-    assert_eq!(ids(snapshot.scan(&by_customer).range(8..200).rows()), [38, 28, 18, 8, 39, 29, 19, 9]);
+    assert_eq!(
+        ids(snapshot.scan(&by_customer).range(8..200).rows()),
+        [38, 28, 18, 8, 39, 29, 19, 9]
+    );
     let (wanted, gift) = (vec![9u64, 99, 7], Order { note: Some("gift".into()), ..order(7) });
     assert_eq!(snapshot.get_many(&by_id, &wanted)?, [Some(order(9)), None, Some(gift)]);
     let latest = snapshot.scan(&by_customer).prefixes(&wanted).limit_each(2).rows();
@@ -72,13 +77,15 @@ fn attributes_and_wrappers_shape_the_schema() {
         r#type: String,
         row: Option<Id>,
     }
-    let expected = r#"id:u64,"unit price":decimal(2)=0.00,weight:decimal(3)?=1.000,type:text=new,row:u64?"#;
+    let expected =
+        r#"id:u64,"unit price":decimal(2)=0.00,weight:decimal(3)?=1.000,type:text=new,row:u64?"#;
     assert_eq!(Schema::new(Line::columns()).unwrap().to_string(), expected);
 
     let (_sim, db) = simulated();
     let lines = db.table::<Line>("lines").unwrap();
     let by_id = lines.index("by_id").on(["id"]).create().unwrap();
-    let line = |price| Line { id: Id(1), price, weight: None, r#type: "old".into(), row: Some(Id(2)) };
+    let line =
+        |price| Line { id: Id(1), price, weight: None, r#type: "old".into(), row: Some(Id(2)) };
     db.write(|tx| tx.insert(&lines, &line(Euros(Decimal::new(15, 1))))).unwrap();
     assert_eq!(db.snapshot().get(&by_id, Id(1)).unwrap(), Some(line(Euros(Decimal::new(150, 2)))));
     let too_fine = line(Euros(Decimal::new(1, 3)));
@@ -111,7 +118,8 @@ fn fields_are_matched_by_name_and_share_rows_with_untyped_handles() {
     let untyped = db.create_table("items", "name:text,id:u64".parse().unwrap()).unwrap();
     let items = db.table::<Item>("items").unwrap();
     let record = |id| vec![Value::from(item(id).name), id.into()];
-    db.write(|tx| tx.insert(&items, &item(1)).and_then(|()| tx.insert(&untyped, &record(2)))).unwrap();
+    db.write(|tx| tx.insert(&items, &item(1)).and_then(|()| tx.insert(&untyped, &record(2))))
+        .unwrap();
     assert_eq!(db.snapshot().scan(&items).collect().unwrap(), [item(1), item(2)]);
     assert_eq!(db.snapshot().scan(&untyped).collect().unwrap(), [record(1), record(2)]);
 }
@@ -128,7 +136,10 @@ fn a_scan_can_select_the_columns_of_a_smaller_row() {
     db.write(|tx| tx.insert(&orders, &order(12))).unwrap();
     let owners = db.snapshot().scan(&orders).select_as::<Owner>().collect().unwrap();
     assert_eq!(owners, [Owner { id: 12, customer: 2 }]);
-    assert_refused(db.snapshot().scan(&orders).select_as::<Item>().collect(), r#"no column "name""#);
+    assert_refused(
+        db.snapshot().scan(&orders).select_as::<Item>().collect(),
+        r#"no column "name""#,
+    );
 }
 
 #[test]
@@ -152,6 +163,9 @@ fn start_up_code_can_run_again_and_notices_a_changed_index() {
     let items = db.table::<Item>("items").unwrap();
     let by_id = items.index("by_id").on(["id"]).unique().create().unwrap();
     assert_eq!(db.snapshot().get(&by_id, 3).unwrap(), Some(item(3)));
-    assert_refused(items.index("by_id").on(["name"]).create(), "it is unique on (id), not on (name)");
+    assert_refused(
+        items.index("by_id").on(["name"]).create(),
+        "it is unique on (id), not on (name)",
+    );
     assert_refused(db.snapshot().scan(&stale).count(), "from before it was reopened");
 }
