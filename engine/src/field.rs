@@ -72,12 +72,6 @@ use crate::{AsValue, Date, Decimal, FromValue, Timestamp, Type};
 /// #[derive(forescan::Row)]
 /// struct Order { note: Option<Option<String>> }
 /// ```
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be stored in a column",
-    label = "not a column type",
-    note = "use bool, i32, i64, u64, f64, Decimal, Date, Timestamp, String, Vec<u8>, or an Option of one",
-    note = "for a type of your own, derive or implement `forescan::Field`"
-)]
 pub trait Field: AsValue + for<'a> FromValue<'a> {
     /// The type of its column.
     const TYPE: Type;
@@ -128,39 +122,60 @@ impl<T: Field> Field for Option<T> {
     const NEEDS_SCALE: bool = T::NEEDS_SCALE;
 }
 
-/// What derived code calls. Each function asks for a [`Field`], so that a wrong type gets that
-/// trait's message. Not a stable interface.
+/// What derived code calls. Not a stable interface.
 pub mod derived {
     use crate::{Column, Field, Result, RowRef, Type, ValueRef};
 
+    /// All that is asked of a field's type, in one trait, so that a wrong type gets one error.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` cannot be stored in a column",
+        label = "not a column type",
+        note = "use bool, i32, i64, u64, f64, Decimal, Date, Timestamp, String, Vec<u8>, or an Option of one",
+        note = "for a type of your own, derive or implement `forescan::Field`"
+    )]
+    pub trait Stored: Sized {
+        /// [`Field::TYPE`], and whether it needs a scale.
+        const STORED_AS: (Type, bool);
+
+        /// Its column.
+        fn column(name: &str, ty: Type) -> Column;
+
+        /// Reads it.
+        fn read(row: RowRef<'_>, position: usize) -> Result<Self>;
+
+        /// Borrows it.
+        fn value(&self) -> ValueRef<'_>;
+    }
+
+    impl<T: Field> Stored for T {
+        const STORED_AS: (Type, bool) = (T::TYPE, T::NEEDS_SCALE);
+
+        fn column(name: &str, ty: Type) -> Column {
+            if T::NULLABLE { Column::new(name, ty).nullable() } else { Column::new(name, ty) }
+        }
+
+        #[inline(always)]
+        fn read(row: RowRef<'_>, position: usize) -> Result<Self> {
+            row.get(position)
+        }
+
+        #[inline(always)]
+        fn value(&self) -> ValueRef<'_> {
+            self.as_value()
+        }
+    }
+
     /// The type of a column whose field gives no scale.
     #[track_caller]
-    pub const fn unscaled<T: Field>() -> Type {
-        assert!(!T::NEEDS_SCALE, "a Decimal needs its decimal places, as in #[row(scale = 2)]");
-        T::TYPE
+    pub const fn unscaled((ty, needs_scale): (Type, bool)) -> Type {
+        assert!(!needs_scale, "a Decimal needs its decimal places, as in #[row(scale = 2)]");
+        ty
     }
 
     /// The type of a column whose field gives one.
     #[track_caller]
-    pub const fn scaled<T: Field>(scale: u8) -> Type {
-        assert!(matches!(T::TYPE, Type::Decimal(_)), "only a Decimal has a scale");
+    pub const fn scaled((ty, _): (Type, bool), scale: u8) -> Type {
+        assert!(matches!(ty, Type::Decimal(_)), "only a Decimal has a scale");
         Type::Decimal(scale)
-    }
-
-    /// The column for a `T`.
-    pub fn column<T: Field>(name: &str, ty: Type) -> Column {
-        if T::NULLABLE { Column::new(name, ty).nullable() } else { Column::new(name, ty) }
-    }
-
-    /// Reads a field.
-    #[inline(always)]
-    pub fn read<T: Field>(row: RowRef<'_>, position: usize) -> Result<T> {
-        row.get(position)
-    }
-
-    /// Borrows a field.
-    #[inline(always)]
-    pub fn value<T: Field>(field: &T) -> ValueRef<'_> {
-        field.as_value()
     }
 }

@@ -45,6 +45,7 @@ pub trait Row: Sized + 'static {
 }
 
 /// A [`Row`] whose columns are known at compile time.
+#[diagnostic::on_unimplemented(note = "add `#[derive(forescan::Row)]` to `{Self}`")]
 pub trait TypedRow: Row {
     /// Its columns, in the order in which it reads and gives their values.
     fn columns() -> Vec<Column>;

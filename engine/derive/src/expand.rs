@@ -49,12 +49,12 @@ pub(crate) fn row(input: &DeriveInput) -> Result<TokenStream> {
             quote_spanned!(value.span()=> .with_default(::forescan::AsValue::as_value(&(#value))))
         });
         reads.push(quote_spanned!(ty.span()=>
-            #member: ::forescan::__derived::read::<#ty>(row, #position)?
+            #member: <#ty as ::forescan::__derived::Stored>::read(row, #position)?
         ));
-        values.push(quote_spanned!(ty.span()=> ::forescan::__derived::value::<#ty>(&self.#member)));
+        values.push(quote_spanned!(ty.span()=> <#ty as ::forescan::__derived::Stored>::value(&self.#member)));
         columns.push(quote_spanned!(ty.span()=> {
             const TYPE: ::forescan::Type = #stored_as;
-            ::forescan::__derived::column::<#ty>(#name, TYPE) #default
+            <#ty as ::forescan::__derived::Stored>::column(#name, TYPE) #default
         }));
     }
     let name = &input.ident;
@@ -107,7 +107,7 @@ pub(crate) fn field(input: &DeriveInput) -> Result<TokenStream> {
         impl ::forescan::AsValue for #name {
             #[inline]
             fn as_value(&self) -> ::forescan::ValueRef<'_> {
-                ::forescan::__derived::value::<#ty>(&self.0)
+                <#ty as ::forescan::__derived::Stored>::value(&self.0)
             }
         }
 
@@ -135,8 +135,9 @@ fn struct_fields(input: &DeriveInput) -> Result<Option<&Fields>> {
 
 /// A constant expression, which fails to compile if the scale does not suit the type.
 fn column_type(ty: &Type, scale: Option<u8>) -> TokenStream {
+    let stored = quote_spanned!(ty.span()=> <#ty as ::forescan::__derived::Stored>::STORED_AS);
     match scale {
-        Some(scale) => quote_spanned!(ty.span()=> ::forescan::__derived::scaled::<#ty>(#scale)),
-        None => quote_spanned!(ty.span()=> ::forescan::__derived::unscaled::<#ty>()),
+        Some(scale) => quote_spanned!(ty.span()=> ::forescan::__derived::scaled(#stored, #scale)),
+        None => quote_spanned!(ty.span()=> ::forescan::__derived::unscaled(#stored)),
     }
 }
