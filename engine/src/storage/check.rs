@@ -86,7 +86,7 @@ impl Storage {
         if !report.note(heap.map(&pins).map(drop).map_err(Error::from))? {
             return Ok(());
         }
-        let mut meter = self.meter("checking pages", &table.name, heap.file().pages().into());
+        let mut meter = self.meter("checking pages", &table.name, heap.pages().count() as u64);
         let mut pages = PageSequence::new(heap.pages());
         while pages.peek().is_some()
             && report.problems.len() < problems_before + MOST_PROBLEMS_PER_HEAP
