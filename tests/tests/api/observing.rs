@@ -93,7 +93,7 @@ fn long_work_reports_its_progress_up_to_the_end() {
     db.vacuum().unwrap();
     assert_reported(&["vacuuming items"]);
     db.check().unwrap();
-    assert_reported(&["checking rows items", "checking index by_id"]);
+    assert_reported(&["checking pages items", "checking rows items", "checking index by_id"]);
     db.backup("/copy").unwrap();
     assert_reported(&["backing up to /copy"]);
 }
