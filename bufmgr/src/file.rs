@@ -35,6 +35,9 @@ pub struct PagedFile {
 }
 
 impl PagedFile {
+    /// The last few numbers stay free, to mean "no page" and to spare callers from overflow.
+    pub const MOST_PAGES: u32 = u32::MAX - u16::MAX as u32;
+
     pub(crate) fn new(id: FileId, role: Role, handle: File, pages: u32) -> Self {
         let (pages, needs_sync) = (AtomicU32::new(pages), AtomicBool::new(false));
         Self {
@@ -77,8 +80,7 @@ impl PagedFile {
 
     /// The number that the page after `pages` others would have.
     pub(crate) fn page_after(&self, pages: u32) -> Result<PageNo> {
-        // The last few numbers stay free, to mean "no page" and to spare callers from overflow.
-        let fits = pages < u32::MAX - u32::from(u16::MAX);
+        let fits = pages < Self::MOST_PAGES;
         fits.then_some(PageNo(pages)).ok_or_else(|| Box::new(Error::FileFull(self.path().into())))
     }
 

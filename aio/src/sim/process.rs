@@ -16,7 +16,7 @@ use crate::disk::{FileSystem, Lock, LockMode};
 use crate::file::{Content, Mode, RawFile};
 
 /// Like a real file system's limit, this turns a wild offset into an error.
-const MAX_FILE_BYTES: u64 = 1 << 36;
+const MAX_FILE_BYTES: u64 = 1 << 32;
 
 type Locked<'a> = MutexGuard<'a, World>;
 

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use bytes::{Buf, BufMut};
 use forescan_aio::Disk;
-use forescan_bufmgr::{FileId, Lsn};
+use forescan_bufmgr::{FileId, Lsn, PagedFile};
 use forescan_heap::Xid;
 
 use crate::{Error, FORMAT_VERSION, Result, Schema};
@@ -138,6 +138,7 @@ impl Manifest {
         files.sort_unstable();
         let sound = bytes.is_empty()
             && files.into_iter().chain([manifest.next_file]).is_sorted_by(|a, b| a < b)
+            && manifest.files().all(|file| file.pages <= PagedFile::MOST_PAGES)
             && manifest.redo_point.0 < 1 << 62
             && (Xid::FIRST..Xid(1 << 62)).contains(&manifest.status.next);
         sound.then_some(manifest)
