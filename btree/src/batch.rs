@@ -1,7 +1,7 @@
 //! One leaf's matches, copied out under its latch, and the way from there to the next leaf.
 
 use forescan_bufmgr::slotted::{self, Slot};
-use forescan_bufmgr::{At, Damage, Lsn, PageNo, Pin, PinSet, Result, Tid, page};
+use forescan_bufmgr::{At, Damage, Lsn, PageNo, Pin, PinSet, Result, Tid, cpu_prefetch, page};
 use smallvec::SmallVec;
 
 use crate::node::{DEAD, Node, TOO_SHORT, Target, compare};
@@ -10,6 +10,7 @@ use crate::{BTree, Direction, KeyRange, Step};
 
 /// With more matches than this, copying the whole page is quicker than copying each key.
 const FEW: usize = 24;
+const CACHE_LINE: usize = 64;
 
 /// One match.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,8 +20,8 @@ pub struct Item {
     /// For the batch's owner: whether the row's page was all-visible while the leaf was latched.
     pub all_visible: bool,
     index: u16,
-    entry_at: u16,
-    entry_size: u16,
+    /// Where the entry is among the batch's bytes.
+    entry: Slot,
 }
 
 /// The matches on one leaf. It is meant to be reused.
@@ -60,7 +61,21 @@ impl Batch {
     /// An item's whole entry, if the batch was loaded with entries.
     #[inline]
     pub fn entry(&self, item: &Item) -> &[u8] {
-        &self.entries[usize::from(item.entry_at)..][..usize::from(item.entry_size)]
+        &self.entries[item.entry.offset()..][..item.entry.size()]
+    }
+
+    /// The big-endian number at `offset` in each item's entry, which must be long enough for it.
+    #[inline]
+    pub fn words_at<'b>(
+        &'b self,
+        offset: usize,
+        items: &'b [Item],
+    ) -> impl Iterator<Item = u64> + 'b {
+        let bytes = self.entries.get(offset..).unwrap_or_default();
+        items.iter().map(move |item| {
+            let word = bytes.get(item.entry.offset()..item.entry.offset() + 8);
+            word.and_then(<[u8]>::first_chunk).map_or(0, |word| u64::from_be_bytes(*word))
+        })
     }
 
     /// Keeps the items whose entries pass a test. The batch must have been loaded with entries.
@@ -161,36 +176,42 @@ impl Batch {
         with_entries: bool,
     ) -> std::result::Result<(), Damage> {
         let page = node.slotted.page();
+        self.entries.clear();
+        let copy_page = with_entries && matches.len() > FEW;
+        if copy_page {
+            self.entries.extend_from_slice(page);
+        } else if matches.len() > FEW {
+            page.chunks(CACHE_LINE).for_each(|line| cpu_prefetch(line.as_ptr().addr()));
+        }
         let slots = &node.slotted.raw_slots()[matches.start + 1..matches.end + 1];
-        let (mut sound, mut tags) = (true, 0);
+        let slots = slots.iter().map(|&slot| Slot::from_bytes(slot));
+        // Checking comes first and has no early exit, so that both loops are tight.
+        let (has_bad_slot, tags) = slots.clone().fold((0, 0), |(bad, tags), slot| {
+            let (size, end) = (slot.size() as i32, (slot.offset() + slot.size()) as i32);
+            (
+                bad | (size - Tid::SIZE as i32) | (page.len() as i32 - end),
+                tags | u32::from(slot.tag()),
+            )
+        });
         self.items.clear();
-        // Free of early exits, so that it compiles to a tight loop.
-        self.items.extend(slots.iter().zip(matches.start as u16..u16::MAX).map(
-            |(&slot, index)| {
-                let slot = Slot::from_bytes(slot);
-                let tid_at = (slot.offset() + slot.size()).wrapping_sub(Tid::SIZE);
-                sound &= slot.size() >= Tid::SIZE && tid_at <= page.len() - Tid::SIZE;
-                tags |= slot.tag();
-                let tid = Tid::from_bytes(&page::field(page, tid_at.min(page.len() - Tid::SIZE)));
-                let (entry_at, entry_size) = (slot.offset() as u16, slot.size() as u16);
-                Item { tid, all_visible: false, index, entry_at, entry_size }
-            },
-        ));
-        if !sound {
-            self.items.clear();
+        if has_bad_slot < 0 {
             return Err(TOO_SHORT);
         }
+        let mut next_index = matches.start as u16;
+        self.items.extend(slots.map(move |entry| {
+            let tid_at = (entry.offset() + entry.size()).wrapping_sub(Tid::SIZE);
+            let tid = Tid::from_bytes(&page::field(page, tid_at.min(page.len() - Tid::SIZE)));
+            next_index += 1;
+            Item { tid, all_visible: false, index: next_index - 1, entry }
+        }));
         if tags != 0 {
-            self.items.retain(|item| !node.is_dead(item.index.into()));
+            self.items.retain(|item| item.entry.tag() != DEAD);
         }
-        self.entries.clear();
-        if with_entries && self.items.len() > FEW {
-            self.entries.extend_from_slice(page);
-        } else if with_entries {
+        if with_entries && !copy_page {
             for item in &mut self.items {
-                let at = u16::try_from(self.entries.len()).map_err(|_| Damage("items overlap"))?;
-                self.entries.extend_from_slice(node.entry(item.index.into())?);
-                item.entry_at = at;
+                let entry = node.slotted.item(item.entry)?;
+                item.entry = Slot::new(self.entries.len(), entry.len(), 0);
+                self.entries.extend_from_slice(entry);
             }
         }
         Ok(())

@@ -12,7 +12,7 @@ use std::cmp::Ordering;
 
 use forescan_bufmgr::page::{FLAGS_AT, field};
 use forescan_bufmgr::slotted::{self, OWNER_AT, Slot, Slots, Slotted};
-use forescan_bufmgr::{Damage, Page, PageKind, PageMut, PageNo, Tid};
+use forescan_bufmgr::{Damage, Page, PageKind, PageMut, PageNo, Tid, cpu_prefetch};
 
 use crate::MAX_KEY;
 
@@ -150,6 +150,12 @@ impl<'a> Node<'a> {
         let (mut low, mut high) = (start, self.len());
         while low < high {
             let middle = low.midpoint(high);
+            // Inner pages stay in the CPU's cache, but a leaf is rarely there: ask for both ways on.
+            if suffix == 0 && high - low > 4 {
+                for next in [low.midpoint(middle), middle.midpoint(high)] {
+                    cpu_prefetch(self.slotted.page().as_ptr().addr() + self.slot(next).offset());
+                }
+            }
             let entry = self.entry(middle)?;
             if before(entry.get(..entry.len().wrapping_sub(suffix)).ok_or(TOO_SHORT)?) {
                 low = middle + 1;
@@ -163,6 +169,7 @@ impl<'a> Node<'a> {
     /// The index of a leaf's first entry that is at least `key`.
     #[inline]
     pub fn lower_bound(self, key: &[u8]) -> Checked<usize> {
+        self.slotted.raw_slots().chunks(16).for_each(|line| cpu_prefetch(line.as_ptr().addr()));
         self.partition(0, 0, |entry| compare(entry, key).is_lt())
     }
 

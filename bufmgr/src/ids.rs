@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::page::field;
+
 /// A file of pages. Ids start at 1 and are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FileId(pub u32);
@@ -101,10 +103,9 @@ impl Tid {
     /// The inverse of [`to_bytes`](Self::to_bytes).
     #[inline]
     pub fn from_bytes(bytes: &[u8; Self::SIZE]) -> Self {
-        let [a, b, c, d, e, f] = *bytes;
         Self {
-            page: PageNo(u32::from_be_bytes([a, b, c, d])),
-            slot: SlotNo(u16::from_be_bytes([e, f])),
+            page: PageNo(u32::from_be_bytes(field(bytes, 0))),
+            slot: SlotNo(u16::from_be_bytes(field(bytes, 4))),
         }
     }
 }

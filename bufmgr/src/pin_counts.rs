@@ -4,15 +4,24 @@
 //! open-addressing table. Either way a look-up is one probe of each, so there is no cliff.
 
 use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
 
 use crate::PageId;
 
-const ARRAY_LEN: usize = 32;
+const ARRAY_LEN: usize = 64;
 
 #[derive(Clone, Copy, Default)]
 struct Counted<V> {
     uses: u32,
     value: V,
+}
+
+impl<V: Copy> Counted<V> {
+    #[inline(always)]
+    fn end_use(&mut self) -> Option<V> {
+        self.uses -= 1;
+        (self.uses == 0).then_some(self.value)
+    }
 }
 
 /// A count and a value for each page in use.
@@ -75,21 +84,20 @@ impl<V: Copy + Default> PinCounts<V> {
     }
 
     /// Ends one use of a page, and gives its value if that was the last.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn release(&mut self, page: PageId) -> Option<V> {
-        let counted = self.counted(page)?;
-        counted.uses -= 1;
-        if counted.uses > 0 {
-            return None;
-        }
-        let (value, place) = (counted.value, page.spread() % ARRAY_LEN);
-        if self.pages[place] == page {
-            self.pages[place] = PageId::NONE;
+        let place = page.spread() % ARRAY_LEN;
+        let last = if self.pages[place] == page {
+            self.array[place].end_use().inspect(|_| self.pages[place] = PageId::NONE)
         } else {
-            self.overflow.remove(&page);
-        }
-        self.len -= 1;
-        Some(value)
+            self.release_from_overflow(page)
+        };
+        last.inspect(|_| self.len -= 1)
+    }
+
+    fn release_from_overflow(&mut self, page: PageId) -> Option<V> {
+        let Entry::Occupied(mut entry) = self.overflow.entry(page) else { return None };
+        entry.get_mut().end_use().inspect(|_| _ = entry.remove())
     }
 
     /// Ends every use of every page.

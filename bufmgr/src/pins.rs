@@ -47,7 +47,7 @@ impl PinSet {
     }
 
     /// Pins a page if it is in the pool and ready. Never blocks.
-    #[inline]
+    #[inline(always)]
     pub fn try_pin<'a>(&'a self, file: &'a PagedFile, page: PageNo) -> Option<Pin<'a>> {
         let id = file.page_id(page);
         let repeated = self.counts.borrow_mut().repeat(id);
@@ -93,7 +93,7 @@ impl PinSet {
     }
 
     /// Takes over a shared pin on a ready frame.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn adopt<'a>(&'a self, file: &'a PagedFile, id: PageId, frame: FrameId) -> Pin<'a> {
         let mut counts = self.counts.borrow_mut();
         counts.insert(id, frame);
@@ -103,7 +103,7 @@ impl PinSet {
         pin
     }
 
-    #[inline]
+    #[inline(always)]
     fn guard<'a>(&'a self, file: &'a PagedFile, id: PageId, frame_id: FrameId) -> Pin<'a> {
         Pin { set: self, file, frame: &self.pool.frames[frame_id], frame_id, page: id.page() }
     }
@@ -186,7 +186,7 @@ impl Pin<'_> {
 }
 
 impl Drop for Pin<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if self.set.counts.borrow_mut().release(self.id()).is_some() {
             self.frame.unpin();

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::{Column, Error, FromValue, Result, Value, ValueRef};
+use forescan_heap::Datum;
+
+use crate::{Column, Error, FromValue, Result, Type, Value, ValueRef};
 
 /// A row whose columns are known only at run time: a value for each.
 pub type Record = Vec<Value>;
@@ -122,13 +124,20 @@ impl<'a> RowRef<'a> {
     #[inline(always)]
     pub fn get<T: FromValue<'a>>(self, column: impl ColumnRef) -> Result<T> {
         let position = column.position(self.columns);
-        let found = position.and_then(|at| {
-            Some(ValueRef::from_datum(self.row.get(at)?, self.columns.get(at)?.ty()))
-        });
-        match found.and_then(T::from_value) {
-            Some(value) => Ok(value),
-            None => Err(unreadable(self.columns, position, &column, std::any::type_name::<T>())),
+        if let Some(at) = position
+            && let Some(stored) = self.columns.get(at).map(Column::ty)
+        {
+            // Numbers are what tight loops read, so they take a few instructions.
+            if let Some(number) = self.row.word(at).and_then(|word| T::from_word(word, stored)) {
+                return Ok(number);
+            }
+            if let Some(datum) = self.row.get(at)
+                && let Some(value) = read(datum, stored)
+            {
+                return Ok(value);
+            }
         }
+        Err(unreadable(self.columns, position, column, std::any::type_name::<T>()))
     }
 
     /// All values.
@@ -146,12 +155,17 @@ impl<'a> RowRef<'a> {
     }
 }
 
+#[inline(never)]
+fn read<'a, T: FromValue<'a>>(datum: Datum<'a>, stored: Type) -> Option<T> {
+    T::from_value(ValueRef::from_datum(datum, stored))
+}
+
 #[cold]
 #[inline(never)]
 fn unreadable(
     columns: &[Column],
     position: Option<usize>,
-    asked: &dyn fmt::Debug,
+    asked: impl fmt::Debug,
     target: &str,
 ) -> Error {
     let Some(column) = position.and_then(|position| columns.get(position)) else {

@@ -30,6 +30,12 @@ impl<'a> Row<'a> {
         self.cells.get(index).map(|&cell| self.store.get(cell))
     }
 
+    /// That value, if it is a [`Datum::Word`]. This is quicker than [`get`](Self::get).
+    #[inline(always)]
+    pub fn word(self, index: usize) -> Option<u64> {
+        if let Some(&Cell::Word(word)) = self.cells.get(index) { Some(word) } else { None }
+    }
+
     /// All values.
     pub fn values(self) -> impl Iterator<Item = Datum<'a>> {
         self.cells.iter().map(move |&cell| self.store.get(cell))
@@ -78,7 +84,12 @@ impl Chunk {
         let first = self.taken - 1;
         self.taken = first.saturating_add(most).min(self.origins.len());
         let (store, width) = (&self.cells, self.width);
-        (first..self.taken).map(move |index| Row::new(store, width, index))
+        let mut rest = &store.cells()[first * width..];
+        (first..self.taken).map(move |_| {
+            let cells;
+            (cells, rest) = rest.split_at(width);
+            Row { cells, store }
+        })
     }
 
     /// Goes back to just before the row from `origin`, if it is in the chunk.

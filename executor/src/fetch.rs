@@ -5,7 +5,9 @@
 //! when its row is needed (invariant 17).
 
 use forescan_btree::Item;
-use forescan_bufmgr::{At, Damage, PageNo, Pin, PinSet, ReadLatch, Result, SlotNo, Tid};
+use forescan_bufmgr::{
+    At, Damage, PageNo, Pin, PinSet, ReadLatch, Result, SlotNo, Tid, cpu_prefetch,
+};
 use forescan_heap::{Field, HeapPage, Horizon, Table};
 use smallvec::SmallVec;
 
@@ -126,7 +128,7 @@ impl Fetcher {
     }
 
     /// Pins the pages of the first items, as far as they are ready.
-    #[inline]
+    #[inline(never)]
     fn pin_pages<'a>(
         &self,
         plan: &'a Plan,
@@ -142,12 +144,10 @@ impl Fetcher {
             if page != last.0 && !item.all_visible {
                 let known = &mut recent[page.0 as usize % 64];
                 if pinned.pins.get(usize::from(*known)).is_none_or(|pin| pin.page() != page) {
-                    let has_room = pinned.pins.len() < self.most_pages;
-                    let Some(pin) =
-                        has_room.then(|| pins.try_pin(plan.table.rows.file(), page)).flatten()
-                    else {
+                    if pinned.pins.len() == self.most_pages {
                         break;
-                    };
+                    }
+                    let Some(pin) = pins.try_pin(plan.table.rows.file(), page) else { break };
                     pin.warm_up(0);
                     pin.warm_up(HeapPage::offset_of_slot(item.tid.slot));
                     *known = pinned.pins.len() as u8;
@@ -180,10 +180,28 @@ impl Fetcher {
         let pages: SmallVec<[HeapPage<'_>; MOST_PAGES]> =
             latches.iter().map_while(|latch| HeapPage::parse(latch).ok()).collect();
         let (now, later) = items[first..].split_at(pinned.items);
-        self.warm_up(plan, pins, (&pinned, &pages), (now, later));
+        let warm_up_next_chunk = || {
+            for item in later.iter().take(self.most_pages).filter(|_| pages.len() * 2 > now.len()) {
+                pins.warm_up(
+                    plan.table.rows.file(),
+                    item.tid.page,
+                    HeapPage::offset_of_slot(item.tid.slot),
+                );
+            }
+        };
+        let settled =
+            self.copy_settled(plan, (now, &pinned.page_of), &pages, warm_up_next_chunk, chunk);
+        chunk.origins.extend(first as u16..(first + settled) as u16);
 
-        let (mut done, mut fetches, mut long) = (0, 0, None);
-        for (item, &page) in now.iter().zip(&pinned.page_of) {
+        let (mut done, mut fetches, mut long) = (settled, settled as u64, None);
+        let rest = &now[..if chunk.is_full() { settled } else { now.len() }];
+        let rest = rest.iter().zip(&pinned.page_of).skip(settled);
+        for (item, &page) in rest.clone().filter(|(item, _)| !item.all_visible) {
+            if let Some(view) = pages.get(usize::from(page)) {
+                pinned.pins[usize::from(page)].warm_up(view.offset_of_row(item.tid.slot));
+            }
+        }
+        for (item, &page) in rest {
             let (origin, page) = ((first + done) as u16, usize::from(page));
             let copied = match pages.get(page) {
                 _ if item.all_visible => from_index(item, chunk).map(|()| Copied::Row),
@@ -226,33 +244,38 @@ impl Fetcher {
         Ok(done)
     }
 
-    /// Asks the CPU for the rows of this chunk, and for the frames and slots of the next, so that
-    /// the misses overlap. Rows that follow each other are left to the CPU's own prefetcher.
-    #[inline]
-    fn warm_up(
+    /// The quick way, for as long as rows are on all-visible pages. It finds a block of rows and asks
+    /// the CPU for them before it reads any, so that their cache misses overlap. Returns how many.
+    #[inline(never)]
+    fn copy_settled(
         &self,
         plan: &Plan,
-        pins: &PinSet,
-        (pinned, pages): (&Pinned<'_>, &[HeapPage<'_>]),
-        (now, later): (&[Item], &[Item]),
-    ) {
-        let field = self.fields.first().map_or(0, |field| field.offset());
-        if pages.len() * 64 < now.len() {
-            return;
-        }
-        for (item, &page) in now.iter().zip(&pinned.page_of).filter(|(item, _)| !item.all_visible) {
-            if let Some(view) = pages.get(usize::from(page)) {
-                pinned.pins[usize::from(page)].warm_up(view.offset_of_row(item.tid.slot) + field);
+        (items, page_of): (&[Item], &[u8]),
+        pages: &[HeapPage<'_>],
+        while_rows_arrive: impl FnOnce(),
+        chunk: &mut Chunk,
+    ) -> usize {
+        let (mut rows, mut meanwhile) = ([&[][..]; MOST_PAGES], Some(while_rows_arrive));
+        let (first_field, mut done) = (self.fields.first().map_or(0, |field| field.offset()), 0);
+        for (block, page_of) in items.chunks(rows.len()).zip(page_of.chunks(rows.len())) {
+            let mut found = 0;
+            for ((item, &page), place) in block.iter().zip(page_of).zip(&mut rows) {
+                let page = pages.get(usize::from(page)).filter(|_| !item.all_visible);
+                let Some(row) = page.and_then(|page| page.settled_row(item.tid.slot)) else {
+                    break;
+                };
+                cpu_prefetch(row.as_ptr().addr() + first_field);
+                *place = row;
+                found += 1;
+            }
+            meanwhile.take().into_iter().for_each(|work| work());
+            let copied =
+                chunk.cells.push_rows(&self.fields, &rows[..found], plan.layout.defaults());
+            done += copied;
+            if copied < block.len() || chunk.is_full() {
+                break;
             }
         }
-        if pages.len() == self.most_pages {
-            for item in later.iter().take(self.most_pages) {
-                pins.warm_up(
-                    plan.table.rows.file(),
-                    item.tid.page,
-                    HeapPage::offset_of_slot(item.tid.slot),
-                );
-            }
-        }
+        done
     }
 }

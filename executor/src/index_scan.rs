@@ -9,9 +9,8 @@ mod walk;
 use std::sync::Arc;
 
 use cursor::{Mark, Standing};
-use forescan_btree::{Batch, Direction, Item, KeyRange};
+use forescan_btree::{Direction, Item, KeyRange};
 use forescan_bufmgr::{Damage, Error, PinSet, Result, Tid};
-use forescan_heap::Kind;
 use look_ahead::LookAhead;
 use ring::Place;
 use walk::{Load, Walk};
@@ -318,8 +317,8 @@ impl IndexScan {
         }
         let (place, mut _needed) = (walk.place, None);
         self.chunk_items = loop {
-            let Some(ring::Slot { batch, .. }) = walk.ring.get(place.batch) else { break 0 };
-            let mut done = copy_words(context, batch, place.item..place.item + most, chunk);
+            let Some(slot @ ring::Slot { batch, .. }) = walk.ring.get(place.batch) else { break 0 };
+            let mut done = copy_integers(context, slot, place.item..place.item + most, chunk);
             if done == 0 {
                 let from_index = |item: &Item, chunk: &mut Chunk| {
                     let (index, places) =
@@ -396,33 +395,24 @@ impl Drop for IndexScan {
     }
 }
 
-/// The quick way for an index-only scan of no column, or of one number at a fixed offset: copies the
+/// The quick way for an index-only scan of no column, or of one integer at a fixed offset: copies the
 /// rows of all-visible items in one tight loop. Returns how many.
-#[inline]
-fn copy_words(
+#[inline(never)]
+fn copy_integers(
     context: &Context,
-    batch: &Batch,
+    ring::Slot { batch, all_visible, .. }: &ring::Slot,
     items: std::ops::Range<usize>,
     chunk: &mut Chunk,
 ) -> usize {
     let Some(places @ ([] | [_])) = context.covered.as_deref() else { return 0 };
-    let (first, items, codec) = (items.start, &batch.items[items], &context.index.index.codec);
-    let mut count = items.iter().position(|item| !item.all_visible).unwrap_or(items.len());
-    if let [place] = *places {
-        let column = codec.columns[place];
-        let (Some(offset), items) = (codec.fixed_offset(place), &items[..count]) else { return 0 };
-        // Eight bytes can be read even for a shorter number, as a TID follows it.
-        let raw = |item: &Item| {
-            Some(u64::from_be_bytes(*batch.entry(item).get(offset..)?.first_chunk()?))
-        };
-        let shift = match column.kind {
-            Kind::I32 => 32,
-            Kind::I64 | Kind::U64 | Kind::F64 => 0,
-            _ => return 0,
-        };
-        chunk.cells.extend_words(items.iter().map_while(raw).map(|raw| column.word(raw >> shift)));
-        count = chunk.cells.cells().len();
+    let (first, mut items) = (items.start, &batch.items[items]);
+    if !all_visible {
+        items = &items[..items.iter().take_while(|item| item.all_visible).count()];
     }
-    chunk.origins.extend(first as u16..(first + count) as u16);
-    count
+    if let [place] = *places {
+        let Some((offset, decode)) = context.index.index.codec.integer_at(place) else { return 0 };
+        chunk.cells.extend_words(batch.words_at(offset, items).map(decode));
+    }
+    chunk.origins.extend(first as u16..(first + items.len()) as u16);
+    items.len()
 }

@@ -104,8 +104,7 @@ impl KeyColumn {
     }
 
     /// The word whose encoding is the big-endian number `raw`.
-    #[inline(always)]
-    pub(crate) fn word(self, raw: u64) -> u64 {
+    fn word(self, raw: u64) -> u64 {
         let raw = if self.descending { !raw } else { raw };
         match self.kind {
             Kind::Bool => raw & 1,
@@ -201,11 +200,21 @@ impl KeyCodec {
         Ok(entry)
     }
 
-    /// The offset of the nth column, if it is the same in every entry and the column is never NULL.
-    pub(crate) fn fixed_offset(&self, place: usize) -> Option<usize> {
-        let width = |column: &KeyColumn| column.width().filter(|_| !column.nullable);
-        width(&self.columns[place])?;
-        self.columns[..place].iter().map(width).sum()
+    /// For an integer column that is never NULL and always at the same offset: that offset, and what
+    /// turns the eight bytes from there on into its value. A TID follows, so there are always eight.
+    #[inline]
+    pub(crate) fn integer_at(&self, place: usize) -> Option<(usize, impl Fn(u64) -> u64 + use<>)> {
+        let (column, width) =
+            (self.columns[place], |column: &KeyColumn| column.width().filter(|_| !column.nullable));
+        let (flipped, shift) = match column.kind {
+            Kind::I32 => (SIGN, 32),
+            Kind::I64 => (SIGN, 0),
+            Kind::U64 => (0, 0),
+            _ => return None,
+        };
+        let flipped = if column.descending { !flipped } else { flipped };
+        let offset = width(&column).and(self.columns[..place].iter().map(width).sum())?;
+        Some((offset, move |raw| ((raw ^ flipped) as i64 >> shift) as u64))
     }
 
     /// Adds the values of some of an entry's columns to `cells`: all of them, or on damage none.

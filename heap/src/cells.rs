@@ -4,7 +4,7 @@ use forescan_bufmgr::Damage;
 use forescan_bufmgr::page::field;
 use smallvec::SmallVec;
 
-use crate::{Datum, Field};
+use crate::{Datum, Field, Kind};
 
 /// A copied value. Those longer than a word lie in the buffers of their [`Cells`].
 #[derive(Clone, Copy, Debug)]
@@ -67,7 +67,13 @@ impl Cells {
     /// Adds a copy of a value.
     #[inline(always)]
     pub fn push(&mut self, value: Datum<'_>) {
-        let cell = match value {
+        let cell = self.cell_for(value);
+        self.cells.push(cell);
+    }
+
+    #[inline(always)]
+    fn cell_for(&mut self, value: Datum<'_>) -> Cell {
+        match value {
             Datum::Null => Cell::Null,
             Datum::Word(word) => Cell::Word(word),
             Datum::Wide(wide) => Cell::Wide(self.store(&wide.to_le_bytes())),
@@ -77,8 +83,7 @@ impl Cells {
                 self.text.push_str(text);
                 Cell::Text(start, self.text.len() as u32)
             }
-        };
-        self.cells.push(cell);
+        }
     }
 
     fn store(&mut self, bytes: &[u8]) -> u32 {
@@ -106,6 +111,44 @@ impl Cells {
             }
         }
         Ok(())
+    }
+
+    /// Adds the same fields of many rows, as far as the first that is damaged, and returns how many.
+    /// It goes column by column, so that each loop knows its kind, and its loads overlap.
+    #[inline]
+    pub fn push_rows(&mut self, fields: &[Field], mut rows: &[&[u8]], defaults: &[u8]) -> usize {
+        let (mut cells, width) = (std::mem::take(&mut self.cells), fields.len());
+        let start = cells.len();
+        cells.resize(start + rows.len() * width, Cell::Null);
+        for (first, &field) in (start..).zip(fields) {
+            let column = (cells.get_mut(first..).unwrap_or_default(), width);
+            let sound = match field.kind {
+                Kind::I64 | Kind::U64 | Kind::F64 => {
+                    self.fill(column, field.of_kind(Kind::I64), rows, defaults)
+                }
+                Kind::I32 => self.fill(column, field.of_kind(Kind::I32), rows, defaults),
+                _ => self.fill(column, field, rows, defaults),
+            };
+            rows = &rows[..sound];
+        }
+        cells.truncate(start + rows.len() * width);
+        self.cells = cells;
+        rows.len()
+    }
+
+    #[inline(always)]
+    fn fill(
+        &mut self,
+        (cells, stride): (&mut [Cell], usize),
+        field: Field,
+        rows: &[&[u8]],
+        defaults: &[u8],
+    ) -> usize {
+        for (index, row) in rows.iter().enumerate() {
+            let Ok(value) = field.read(row, defaults) else { return index };
+            cells[index * stride] = self.cell_for(value);
+        }
+        rows.len()
     }
 
     /// The value of one of these cells.

@@ -90,6 +90,12 @@ impl Field {
         self.null_bit != 0
     }
 
+    /// The same field with its kind spelt out, so that code which reads it is compiled for that kind.
+    #[inline(always)]
+    pub(crate) fn of_kind(self, kind: Kind) -> Self {
+        Self { kind, ..self }
+    }
+
     /// Where its cell is, from the start of a row.
     #[inline]
     pub fn offset(self) -> usize {

@@ -1,6 +1,6 @@
 //! The traits that let Rust values stand for values and keys.
 
-use crate::{Date, Decimal, Timestamp, Value, ValueRef};
+use crate::{Date, Decimal, Timestamp, Type, Value, ValueRef};
 
 /// A Rust value that can be stored or searched for. Implement it for your own id types.
 pub trait AsValue {
@@ -12,6 +12,13 @@ pub trait AsValue {
 pub trait FromValue<'a>: Sized {
     /// The value, unless it is NULL, of another type, or out of this type's range.
     fn from_value(value: ValueRef<'a>) -> Option<Self>;
+
+    /// A short cut for numbers, from their stored bits. `None` means only to ask `from_value`.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn from_word(_word: u64, _stored: Type) -> Option<Self> {
+        None
+    }
 }
 
 macro_rules! copied {
@@ -77,24 +84,57 @@ impl<T: AsValue> AsValue for Option<T> {
     }
 }
 
-macro_rules! read_as {
-    ($($target:ty { $($variant:ident),+ }),+) => {$(
-        impl<'a> FromValue<'a> for $target {
-            #[inline(always)]
-            fn from_value(value: ValueRef<'a>) -> Option<Self> {
+macro_rules! read_integers {
+    ($($target:ty),+) => {$(
+        impl FromValue<'_> for $target {
+            #[inline]
+            fn from_value(value: ValueRef<'_>) -> Option<Self> {
                 match value {
-                    $(ValueRef::$variant(value) => Self::try_from(value).ok(),)+
+                    ValueRef::I32(value) => Self::try_from(value).ok(),
+                    ValueRef::I64(value) => Self::try_from(value).ok(),
+                    ValueRef::U64(value) => Self::try_from(value).ok(),
                     _ => None,
                 }
+            }
+
+            #[inline(always)]
+            fn from_word(word: u64, stored: Type) -> Option<Self> {
+                if matches!(stored, Type::I32 | Type::I64) {
+                    return Self::try_from(word as i64).ok();
+                }
+                Self::try_from(word).ok().filter(|_| matches!(stored, Type::U64))
             }
         }
     )+};
 }
 
-read_as!(i8 { I32, I64, U64 }, i16 { I32, I64, U64 }, i32 { I32, I64, U64 }, i64 { I32, I64, U64 });
-read_as!(u8 { I32, I64, U64 }, u16 { I32, I64, U64 }, u32 { I32, I64, U64 }, u64 { I32, I64, U64 });
-read_as!(i128 { I32, I64, U64 }, bool { Bool }, f64 { F64 }, Decimal { Decimal }, Date { Date });
-read_as!(Timestamp { Timestamp }, &'a str { Text }, String { Text }, &'a [u8] { Bytes }, Vec<u8> { Bytes });
+read_integers!(i8, i16, i32, i64, i128, u8, u16, u32, u64);
+
+impl FromValue<'_> for f64 {
+    #[inline]
+    fn from_value(value: ValueRef<'_>) -> Option<Self> {
+        if let ValueRef::F64(value) = value { Some(value) } else { None }
+    }
+
+    #[inline(always)]
+    fn from_word(word: u64, stored: Type) -> Option<Self> {
+        matches!(stored, Type::F64).then(|| Self::from_bits(word))
+    }
+}
+
+macro_rules! read_as {
+    ($($variant:ident => $target:ty),+) => {$(
+        impl<'a> FromValue<'a> for $target {
+            #[inline]
+            fn from_value(value: ValueRef<'a>) -> Option<Self> {
+                if let ValueRef::$variant(value) = value { Some(value.into()) } else { None }
+            }
+        }
+    )+};
+}
+
+read_as!(Bool => bool, Decimal => Decimal, Date => Date, Timestamp => Timestamp);
+read_as!(Text => &'a str, Text => String, Bytes => &'a [u8], Bytes => Vec<u8>);
 
 impl<const N: usize> FromValue<'_> for [u8; N] {
     #[inline]
@@ -121,6 +161,11 @@ impl<'a, T: FromValue<'a>> FromValue<'a> for Option<T> {
     #[inline(always)]
     fn from_value(value: ValueRef<'a>) -> Option<Self> {
         if value.is_null() { Some(None) } else { T::from_value(value).map(Some) }
+    }
+
+    #[inline(always)]
+    fn from_word(word: u64, stored: Type) -> Option<Self> {
+        T::from_word(word, stored).map(Some)
     }
 }
 

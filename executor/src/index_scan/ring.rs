@@ -30,6 +30,8 @@ impl Place {
 #[derive(Clone, Default)]
 pub(super) struct Slot {
     pub(super) batch: Batch,
+    /// Whether every item is, so that none needs the heap.
+    pub(super) all_visible: bool,
     /// Which of the scan's ranges it belongs to.
     pub(super) range: usize,
     /// The items of that range in earlier batches.

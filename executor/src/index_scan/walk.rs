@@ -7,10 +7,11 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use forescan_btree::{Direction, Item, Step};
 use forescan_bufmgr::{PageNo, PinSet, Result, pause};
+use forescan_heap::Map;
 
 use super::Context;
 use super::ring::{Place, Ring, Slot};
-use crate::Ranges;
+use crate::{Index, Ranges};
 
 /// The outcome of trying to load a batch.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -164,19 +165,9 @@ impl Walk {
         let map = context.is_index_only().then(|| context.plan.table.rows.map(pins)).transpose()?;
         // The bits are read while the leaf is latched, so vacuum cannot have removed these entries
         // and then set their pages' bits (invariant 2). They are kept with the batch (invariant 3).
+        let all_visible = &mut slot.all_visible;
         let cache_vm_bits = |items: &mut [Item]| {
-            let Some(map) = map else { return };
-            pause::point("scan: before reading VM bits");
-            let (view, mut last) = (map.view(), (PageNo(u32::MAX), false));
-            for item in &mut *items {
-                if item.tid.page != last.0 {
-                    last = (item.tid.page, view.is_all_visible(item.tid.page));
-                }
-                item.all_visible = last.1;
-            }
-            if index.is_dropped.load(SeqCst) {
-                items.iter_mut().for_each(|item| item.all_visible = false);
-            }
+            *all_visible = map.is_some_and(|map| read_vm_bits(index, map, items));
         };
         let wanted = (self.ranges.get(slot.range), context.with_entries);
         if !index.tree.try_load(pins, step, wanted, &mut slot.batch, cache_vm_bits)? {
@@ -198,4 +189,22 @@ impl Walk {
         self.loading.take().into_iter().for_each(|loaded| self.ring.push(loaded.slot));
         Ok(Load::Done)
     }
+}
+
+/// Notes each item's VM bit, and says whether all are set.
+fn read_vm_bits(index: &Index, map: &Map, items: &mut [Item]) -> bool {
+    pause::point("scan: before reading VM bits");
+    let (view, mut last, mut all) = (map.view(), (PageNo(u32::MAX), false), true);
+    for item in &mut *items {
+        if item.tid.page != last.0 {
+            last = (item.tid.page, view.is_all_visible(item.tid.page));
+            all &= last.1;
+        }
+        item.all_visible = last.1;
+    }
+    let is_dropped = index.is_dropped.load(SeqCst);
+    if is_dropped {
+        items.iter_mut().for_each(|item| item.all_visible = false);
+    }
+    all && !is_dropped
 }
