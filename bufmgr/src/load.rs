@@ -106,7 +106,11 @@ impl PinSet {
         let frames = self.pool().frames.clone();
         let take = |&id: &FrameId| {
             frames[id].pin();
-            std::mem::take(&mut *frames[id].bytes.write())
+            let mut buffer = std::mem::take(&mut *frames[id].bytes.write());
+            // If the memory is fresh, fault it in here. Left to I/O threads, many of them would each
+            // clear the same huge page at once.
+            buffer[0] = 0;
+            buffer
         };
         let buffers = run.iter().map(take).collect();
         let in_flight = self.traffic.borrow_mut().count_read_ahead(file, first, run.len());
