@@ -175,11 +175,13 @@ impl Batch {
         matches: std::ops::Range<usize>,
         with_entries: bool,
     ) -> std::result::Result<(), Damage> {
-        let page = node.slotted.page();
+        let mut page = node.slotted.page();
         self.entries.clear();
         let copy_page = with_entries && matches.len() > FEW;
         if copy_page {
             self.entries.extend_from_slice(page);
+            // The copy is in the CPU's nearest cache, which a large copy may leave the page out of.
+            page = self.entries.first_chunk().unwrap_or(page);
         } else if matches.len() > FEW {
             page.chunks(CACHE_LINE).for_each(|line| cpu_prefetch(line.as_ptr().addr()));
         }
@@ -199,8 +201,8 @@ impl Batch {
         }
         let mut next_index = matches.start as u16;
         self.items.extend(slots.map(move |entry| {
-            let tid_at = (entry.offset() + entry.size()).wrapping_sub(Tid::SIZE);
-            let tid = Tid::from_bytes(&page::field(page, tid_at.min(page.len() - Tid::SIZE)));
+            let last_word = (entry.offset() + entry.size()).wrapping_sub(8).min(page.len() - 8);
+            let tid = Tid::from_last_bytes(page::field(page, last_word));
             next_index += 1;
             Item { tid, all_visible: false, index: next_index - 1, entry }
         }));

@@ -42,7 +42,7 @@ impl BTree {
                 if node.free_space() < needed {
                     return Ok(None);
                 }
-                let index = node.lower_bound(entry).at(pin)?;
+                let index = node.place_for(entry).at(pin)?;
                 let before =
                     index.checked_sub(1).map(|index| node.entry(index)).transpose().at(pin)?;
                 let after = if index < node.len() {

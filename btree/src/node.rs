@@ -41,12 +41,12 @@ pub struct Node<'a> {
 pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
     match (a.first_chunk::<8>(), b.first_chunk::<8>()) {
         (Some(x), Some(y)) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
-        _ => a
-            .iter()
-            .zip(b)
-            .take(8)
-            .find(|(x, y)| x != y)
-            .map_or_else(|| a.cmp(b), |(x, y)| x.cmp(y)),
+        (Some(_), Some(_)) if a.len() > 8 && b.len() > 8 => a[8..].cmp(&b[8..]),
+        (Some(_), Some(_)) => a.len().cmp(&b.len()),
+        _ => {
+            let difference = a.iter().zip(b).find(|(x, y)| x != y);
+            difference.map_or_else(|| a.len().cmp(&b.len()), |(x, y)| x.cmp(y))
+        }
     }
 }
 
@@ -173,9 +173,25 @@ impl<'a> Node<'a> {
         self.partition(0, 0, |entry| compare(entry, key).is_lt())
     }
 
+    /// Like [`lower_bound`](Self::lower_bound), and quicker for keys that arrive in order.
+    #[inline]
+    pub(crate) fn place_for(self, key: &[u8]) -> Checked<usize> {
+        match self.len().checked_sub(1) {
+            Some(last) if compare(self.entry(last)?, key).is_ge() => self.lower_bound(key),
+            _ => Ok(self.len()),
+        }
+    }
+
     /// The index of the downlink to follow towards `target`.
     #[inline]
     pub(crate) fn route(self, target: Target<'_>) -> Checked<usize> {
+        // The very last downlink is where keys that arrive in order go.
+        if self.high_key.is_empty()
+            && self.len() > 1
+            && target.is_past(self.downlink(self.len() - 1)?.0)
+        {
+            return Ok(self.len() - 1);
+        }
         Ok(self.partition(1, CHILD_SIZE, |separator| target.is_past(separator))? - 1)
     }
 

@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use forescan_aio::{Buffer, cpu_prefetch};
+use forescan_aio::{Buffer, cpu_prefetch, cpu_prefetch_to_write};
 
 use crate::frame::{Frame, FrameId, MAX_USAGE, Status};
 use crate::sync::Mutex;
@@ -107,7 +107,7 @@ impl Frames {
     #[inline]
     pub(crate) fn warm_up(&self, page: PageId, offset: usize) {
         if let Some(id) = self.buckets[self.bucket_index(page)].load(Relaxed).checked_sub(1) {
-            cpu_prefetch(self.frames.as_ptr().wrapping_add(id as usize).addr());
+            cpu_prefetch_to_write(self.frames.as_ptr().wrapping_add(id as usize).addr());
             cpu_prefetch(self.address(FrameId(id)));
             cpu_prefetch(self.address(FrameId(id)) + offset);
         }

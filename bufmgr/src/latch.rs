@@ -6,13 +6,12 @@
 use std::ops::{Deref, Range};
 
 use forescan_aio::Buffer;
-use forescan_wal::Wal;
 use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
 use smallvec::{SmallVec, smallvec};
 
 use crate::page::{self, as_page, as_page_mut};
 use crate::redo::{self, Edits};
-use crate::{Page, PageMut, Pin};
+use crate::{Page, PageMut, Pin, Pool};
 
 /// Keeps a page's bytes still.
 pub struct ReadLatch<'a>(pub(crate) RwLockReadGuard<'a, Buffer>);
@@ -50,7 +49,9 @@ struct Edited<'l> {
 impl<'a> WriteLatch<'a> {
     #[inline]
     pub(crate) fn new(pin: &'a Pin<'a>, bytes: RwLockWriteGuard<'a, Buffer>) -> Self {
-        Self { pin, bytes, change: Change::default() }
+        let mut change = Change::default();
+        change.edits.encoded = pin.spare_edits().take();
+        Self { pin, bytes, change }
     }
 
     /// The pin under the latch.
@@ -76,7 +77,10 @@ impl<'a> WriteLatch<'a> {
     /// Logs this page's edits as a record of their own.
     #[inline]
     pub fn log(&mut self) {
-        self.log_with([]);
+        let pin = self.pin;
+        if !self.change.edits.is_empty() {
+            log(pin.pool(), &mut [self.edited()]);
+        }
     }
 
     /// Logs the edits of this page and of others as one record: a crash keeps all of them or none.
@@ -89,7 +93,7 @@ impl<'a> WriteLatch<'a> {
         edited.extend(others.into_iter().map(|latch| latch.edited()));
         edited.retain(|page| !page.change.edits.is_empty());
         if !edited.is_empty() {
-            log(pin.pool().log().expect("only a database with a log is changed"), &mut edited);
+            log(pin.pool(), &mut edited);
         }
     }
 
@@ -98,7 +102,8 @@ impl<'a> WriteLatch<'a> {
     }
 }
 
-fn log(log: &Wal, edited: &mut [Edited<'_>]) {
+fn log(pool: &Pool, edited: &mut [Edited<'_>]) {
+    let log = pool.log().expect("only a database with a log is changed");
     // Dirty before logged: a checkpoint that starts after the record must find the page.
     edited.iter().for_each(|edited| edited.pin.frame.set_dirty(true));
     let lsn = log.append(|record, redo_point| {
@@ -114,7 +119,9 @@ fn log(log: &Wal, edited: &mut [Edited<'_>]) {
     });
     for Edited { page, change, .. } in edited {
         page::set_lsn(page, lsn);
-        **change = Change::default();
+        change.edits.clear();
+        #[cfg(debug_assertions)]
+        change.before.take();
     }
 }
 
@@ -133,7 +140,7 @@ impl PageMut for WriteLatch<'_> {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     fn put(&mut self, at: usize, bytes: &[u8]) {
         let (page, edits) = self.edit();
         page.put(at, bytes);
@@ -156,7 +163,9 @@ impl PageMut for WriteLatch<'_> {
 impl Drop for WriteLatch<'_> {
     #[inline]
     fn drop(&mut self) {
-        if !self.change.edits.is_empty() {
+        if self.change.edits.is_empty() {
+            self.pin.spare_edits().set(std::mem::take(&mut self.change.edits.encoded));
+        } else {
             // Only a panic gets here. The half-made change must never reach the disk.
             page::set_lsn(as_page_mut(&mut self.bytes), crate::Lsn(u64::MAX));
             self.pin

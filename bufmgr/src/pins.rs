@@ -17,6 +17,8 @@ pub struct PinSet {
     pool: Arc<Pool>,
     counts: RefCell<PinCounts<FrameId>>,
     most_pinned: Cell<usize>,
+    /// Lent to each write latch in turn, so that logging allocates nothing.
+    spare_edits: Cell<Vec<u8>>,
     pub(crate) traffic: RefCell<Traffic>,
 }
 
@@ -25,7 +27,13 @@ impl PinSet {
     #[inline]
     pub fn new(pool: &Arc<Pool>) -> Self {
         let traffic = RefCell::new(Traffic::new(pool.settings()));
-        Self { pool: pool.clone(), counts: RefCell::default(), most_pinned: Cell::new(0), traffic }
+        Self {
+            pool: pool.clone(),
+            counts: RefCell::default(),
+            most_pinned: Cell::new(0),
+            spare_edits: Cell::default(),
+            traffic,
+        }
     }
 
     /// The pool that the pins are in.
@@ -135,6 +143,11 @@ impl Pin<'_> {
     #[inline]
     pub(crate) fn id(&self) -> PageId {
         self.file.page_id(self.page)
+    }
+
+    #[inline]
+    pub(crate) fn spare_edits(&self) -> &Cell<Vec<u8>> {
+        &self.set.spare_edits
     }
 
     pub(crate) fn pool(&self) -> &Pool {

@@ -44,7 +44,7 @@ impl Default for Settings {
             frames: (256 << 20) / PAGE_SIZE,
             prefetch: true,
             io_depth: 128,
-            window_pages: 2048,
+            window_pages: 4096,
             ring_batches: 256,
             yields: true,
         }

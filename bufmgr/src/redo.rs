@@ -14,7 +14,6 @@
 use std::ops::Range;
 
 use bytes::{Buf, BufMut};
-use smallvec::SmallVec;
 
 use crate::page::{self, as_page_mut};
 use crate::{Error, FileId, Lsn, PAGE_SIZE, Page, PageId, PageMut, PageNo, PinSet, Result};
@@ -30,7 +29,7 @@ const ZERO: u8 = 3;
 /// The edits to one page since it was last logged, already encoded.
 #[derive(Default)]
 pub(crate) struct Edits {
-    encoded: SmallVec<[u8; 320]>,
+    pub(crate) encoded: Vec<u8>,
     whole: bool,
 }
 
@@ -45,7 +44,7 @@ impl Edits {
         self.encoded.is_empty() && !self.whole
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, code: u8, at: usize, length: usize, operand: &[u8]) {
         if length > 0 {
             self.encoded.extend_from_slice(&edit_header(code, at, length));
@@ -53,7 +52,7 @@ impl Edits {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn put(&mut self, at: usize, bytes: &[u8]) {
         self.push(PUT, at, bytes.len(), bytes);
     }
@@ -64,6 +63,11 @@ impl Edits {
 
     pub(crate) fn zero(&mut self, range: Range<usize>) {
         self.push(ZERO, range.start, range.len(), &[]);
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.encoded.clear();
+        self.whole = false;
     }
 
     pub(crate) fn replace_all(&mut self) {

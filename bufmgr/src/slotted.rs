@@ -181,12 +181,13 @@ pub fn set_slot(page: &mut impl PageMut, index: usize, slot: Slot) {
 
 /// Stores the concatenation of `parts` under slot `index`, which has no item or is one past the
 /// last. The caller has seen that it fits.
-#[inline]
+#[inline(always)]
 pub fn store(page: &mut impl PageMut, index: usize, tag: u8, parts: &[&[u8]]) {
     place(page, index, count(page.page()).max(index + 1), tag, parts);
 }
 
 /// Like [`store`], but makes a new slot at `index` by moving the later ones up.
+#[inline(always)]
 pub fn insert(page: &mut impl PageMut, index: usize, tag: u8, parts: &[&[u8]]) {
     let count = count(page.page());
     if index < count {
@@ -195,7 +196,7 @@ pub fn insert(page: &mut impl PageMut, index: usize, tag: u8, parts: &[&[u8]]) {
     place(page, index, count + 1, tag, parts);
 }
 
-#[inline]
+#[inline(always)]
 fn place(page: &mut impl PageMut, index: usize, count: usize, tag: u8, parts: &[&[u8]]) {
     let size: usize = parts.iter().map(|part| part.len()).sum();
     let start = items_start(page.page()) - size;

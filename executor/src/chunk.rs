@@ -78,18 +78,24 @@ impl Chunk {
         has_row
     }
 
-    /// Takes up to `most` rows, from the current on.
-    #[inline(always)]
-    pub(crate) fn take_rest(&mut self, most: usize) -> impl Iterator<Item = Row<'_>> {
+    /// Lends up to `most` rows, from the current on. A function of its own, so that its loop has
+    /// the registers to itself.
+    #[inline(never)]
+    pub(crate) fn lend<E>(
+        &mut self,
+        most: usize,
+        mut each: impl FnMut(Row<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
         let first = self.taken - 1;
         self.taken = first.saturating_add(most).min(self.origins.len());
         let (store, width) = (&self.cells, self.width);
         let mut rest = &store.cells()[first * width..];
-        (first..self.taken).map(move |_| {
-            let cells;
-            (cells, rest) = rest.split_at(width);
-            Row { cells, store }
-        })
+        for _ in first..self.taken {
+            let Some((cells, later)) = rest.split_at_checked(width) else { break };
+            rest = later;
+            each(Row { cells, store })?;
+        }
+        Ok(())
     }
 
     /// Goes back to just before the row from `origin`, if it is in the chunk.

@@ -5,9 +5,7 @@
 //! when its row is needed (invariant 17).
 
 use forescan_btree::Item;
-use forescan_bufmgr::{
-    At, Damage, PageNo, Pin, PinSet, ReadLatch, Result, SlotNo, Tid, cpu_prefetch,
-};
+use forescan_bufmgr::{At, Damage, Pin, PinSet, ReadLatch, Result, SlotNo, Tid, cpu_prefetch};
 use forescan_heap::{Field, HeapPage, Horizon, Table};
 use smallvec::SmallVec;
 
@@ -138,10 +136,10 @@ impl Fetcher {
     ) {
         // Finds the page among those pinned, usually. If not, the pin set counts a repeat.
         let mut recent = [0u8; 64];
-        let mut last = (PageNo(u32::MAX), 0);
+        let mut last = (u64::MAX, 0);
         for (item, page_of) in items.iter().zip(&mut pinned.page_of) {
             let page = item.tid.page;
-            if page != last.0 && !item.all_visible {
+            if u64::from(page.0) != last.0 && !item.all_visible {
                 let known = &mut recent[page.0 as usize % 64];
                 if pinned.pins.get(usize::from(*known)).is_none_or(|pin| pin.page() != page) {
                     if pinned.pins.len() == self.most_pages {
@@ -153,7 +151,7 @@ impl Fetcher {
                     *known = pinned.pins.len() as u8;
                     pinned.pins.push(pin);
                 }
-                last = (page, *known);
+                last = (page.0.into(), *known);
             }
             *page_of = last.1;
             pinned.items += 1;

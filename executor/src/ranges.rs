@@ -147,6 +147,11 @@ impl Ranges {
 
     /// Puts the ranges in key order, so that no key is in two, and drops the empty ones.
     pub fn normalize(&mut self) {
+        let is_before =
+            |&a: &[usize; 3], &b: &[usize; 3]| !self.range(a).ends_after(self.range(b).low);
+        if self.spans.is_sorted_by(is_before) && self.iter().all(|range| !range.is_empty()) {
+            return;
+        }
         let Self { bytes, spans } = self;
         let low = |span: &[usize; 3]| &bytes[span[0]..span[1]];
         let high = |span: &[usize; 3]| (span[1] == span[2], &bytes[span[1]..span[2]]);

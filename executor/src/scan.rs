@@ -47,10 +47,14 @@ impl Scan {
         }
     }
 
-    /// Up to `most` rows that have been copied already, from the current on. The last becomes current.
+    /// Lends up to `most` rows that have been copied already, from the current on. The last becomes current.
     #[inline(always)]
-    pub fn take_rows(&mut self, most: usize) -> impl Iterator<Item = Row<'_>> {
-        self.chunk().take_rest(most)
+    pub fn lend_rows<E>(
+        &mut self,
+        most: usize,
+        each: impl FnMut(Row<'_>) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        self.chunk().lend(most, each)
     }
 
     /// The current row failed the caller's filter, and does not count towards a limit.

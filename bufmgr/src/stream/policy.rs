@@ -4,13 +4,13 @@
 
 /// The most pages in one read. Reads do not cross multiples of it, so that a dense band of pages
 /// falls into full reads in whatever order it is named.
-pub(crate) const PAGES_PER_READ: u32 = 16;
+pub(crate) const PAGES_PER_READ: u32 = 32;
 /// Without a hint, a scan may waste this many pages more than it has used.
 const FREE_PAGES: u64 = 4;
 /// Enough reads to spend the free pages at once.
 const FIRST_DEPTH: usize = 4;
 /// After this many hits in a row, looking ahead costs more than the next miss is likely to.
-const LONG_RUN_OF_HITS: u32 = 4096;
+const LONG_RUN_OF_HITS: u32 = 8192;
 /// Counts are halved after this many misses, so that they follow a scan whose pattern changes.
 const MEMORY: u32 = 4096;
 /// The pages that a consumer must pass without waiting before a yield is first believed.

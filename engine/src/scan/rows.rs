@@ -72,9 +72,12 @@ impl Running {
         while self.advance()? {
             // With no filter to ask, the rest of the chunk goes through one tight loop.
             let most = if self.input.filter.is_some() { 1 } else { usize::MAX };
-            for row in self.input.scan.take_rows(most) {
-                each(RowRef::new(row, &self.context.columns))?;
-            }
+            let (each, columns) = (&mut each, &*self.context.columns);
+            self.input.scan.lend_rows(
+                most,
+                #[inline(always)]
+                move |row| each(RowRef::new(row, columns)),
+            )?;
         }
         Ok(())
     }

@@ -1,6 +1,5 @@
 //! The tables and indexes of an open database.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -72,12 +71,6 @@ impl Shape {
             .iter()
             .find(|index| index.name == name)
             .ok_or_else(|| Error::not_found("index", name, names))
-    }
-
-    /// A row of every column's default.
-    #[inline]
-    pub(crate) fn default_row(&self) -> Datums<'_> {
-        self.schema.columns().iter().map(Column::default_datum).collect()
     }
 
     /// Puts `values` into `row` at `positions`, checks the whole, and encodes it.
@@ -370,8 +363,7 @@ impl IndexState {
 
     /// Makes writers of one unique key take turns, so that the second always sees the first.
     pub(crate) fn lock_key(&self, key: &[u8]) -> MutexGuard<'_, ()> {
-        let hash =
-            std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one(key);
-        self.unique_locks[hash as usize % UNIQUE_LOCKS].lock()
+        let hash = key.iter().fold(0u8, |hash, &byte| hash.wrapping_mul(31).wrapping_add(byte));
+        self.unique_locks[usize::from(hash) % UNIQUE_LOCKS].lock()
     }
 }

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use forescan_btree::KeyRange;
 use forescan_bufmgr::{Damage, Tid, pause};
 use forescan_executor::{increment, probe};
-use forescan_heap::{Conflict, HeapPage, Stamp, Viewer, Writer, Xid};
+use forescan_heap::{Conflict, Datum, HeapPage, Stamp, Viewer, Writer, Xid};
 use smallvec::SmallVec;
 
 use super::Transaction;
 use crate::storage::catalog::{Datums, IndexState, Shape, TableState};
-use crate::{Error, Result, ValueRef};
+use crate::{Column, Error, Result, ValueRef};
 
 /// The version that an operation replaces or deletes, and its row.
 pub(super) type Old<'r> = (Tid, &'r [u8]);
@@ -54,24 +54,35 @@ impl Transaction {
         })?;
         let shape = table.shape();
 
-        let old_values = old
-            .map(|(tid, row)| {
-                decode(&shape, row)
-                    .map_err(|damage| table.heap.rows.file().corrupt(tid.page, damage.0))
-            })
-            .transpose()?;
-        let mut new_values = None;
-        if let Some((positions, values)) = new {
-            let row = new_values.insert(old_values.clone().unwrap_or_else(|| shape.default_row()));
-            shape.encode((positions, values.map(shorten)), row, &mut self.row)?;
+        // These lists are large, so they are filled where they stand. An absent row's stays empty.
+        let (mut old_values, mut new_values) = (Datums::new(), Datums::new());
+        if let Some((tid, row)) = old {
+            for field in shape.layout.fields() {
+                let value = field.read(row, shape.layout.defaults());
+                old_values.push(
+                    value.map_err(|damage| table.heap.rows.file().corrupt(tid.page, damage.0))?,
+                );
+            }
         }
-        let keys = encode_keys(&shape, [old_values.as_ref(), new_values.as_ref()], &mut self.keys)?;
+        let has_new = new.is_some();
+        if let Some((positions, values)) = new {
+            let columns = shape.schema.columns();
+            match old {
+                Some(_) => new_values.extend_from_slice(&old_values),
+                None if positions.len() == columns.len() => {
+                    new_values.resize(columns.len(), Datum::Null)
+                }
+                None => new_values.extend(columns.iter().map(Column::default_datum)),
+            }
+            shape.encode((positions, values.map(shorten)), &mut new_values, &mut self.row)?;
+        }
+        let mut keys = SmallVec::new();
+        encode_keys(&shape, [&old_values, &new_values], &mut self.keys, &mut keys)?;
 
         if self.xid == Xid::NONE {
             self.xid = self.db.storage().transactions.begin_writing(self.db.storage().log()?);
         }
-        let outcome =
-            self.apply(table, &shape, &keys, old.map(|(tid, _)| tid), new_values.is_some());
+        let outcome = self.apply(table, &shape, &keys, old.map(|(tid, _)| tid), has_new);
         self.op += 1;
         let own_garbage = outcome?;
 
@@ -80,11 +91,11 @@ impl Transaction {
             self.writes.add(table.id(), KeyRange::default());
         }
         used.own_garbage = [0, 1].map(|heap| used.own_garbage[heap] + own_garbage[heap]);
-        used.counts.added += u64::from(new_values.is_some());
+        used.counts.added += u64::from(has_new);
         used.counts.removed += u64::from(old.is_some());
         // Even where no index page was touched: a reader of the key has read this row (invariant 5).
-        for (index, keys) in shape.indexes.iter().zip(keys) {
-            let (old, new) = (&self.keys[keys.old], &self.keys[keys.new]);
+        for (index, keys) in shape.indexes.iter().zip(&keys) {
+            let (old, new) = (&self.keys[keys.old.clone()], &self.keys[keys.new.clone()]);
             for key in
                 [old, if new == old { &[] } else { new }].into_iter().filter(|key| !key.is_empty())
             {
@@ -161,8 +172,10 @@ impl Transaction {
         keys: &Keys,
         tid: Tid,
     ) -> Result<()> {
-        let mut entry = SmallVec::<[u8; 64]>::from_slice(&self.keys[keys.new.clone()]);
-        entry.extend_from_slice(&tid.to_bytes());
+        let key = &self.keys[keys.new.clone()];
+        let mut entry = SmallVec::<[u8; 64]>::from_elem(0, key.len() + Tid::SIZE);
+        entry[..key.len()].copy_from_slice(key);
+        entry[key.len()..].copy_from_slice(&tid.to_bytes());
         let unique = keys.unique.map(|length| &entry[..length]);
         // Even a row that holds its key takes a turn. Otherwise it could move to a new entry, and
         // commit, between a rival's reading the entries and its looking at their rows.
@@ -218,23 +231,19 @@ fn shorten<'short, 'long: 'short>(value: ValueRef<'long>) -> ValueRef<'short> {
     value
 }
 
-fn decode<'r>(shape: &'r Shape, row: &'r [u8]) -> std::result::Result<Datums<'r>, Damage> {
-    shape.layout.fields().iter().map(|field| field.read(row, shape.layout.defaults())).collect()
-}
-
 /// Encodes the old and the new row's key in each index. A row that is absent has an empty key.
 fn encode_keys(
     shape: &Shape,
-    [old, new]: [Option<&Datums<'_>>; 2],
+    [old, new]: [&[Datum<'_>]; 2],
     buffer: &mut Vec<u8>,
-) -> Result<SmallVec<[Keys; 4]>> {
+    all: &mut SmallVec<[Keys; 4]>,
+) -> Result<()> {
     buffer.clear();
-    let mut all = SmallVec::new();
     for index in &shape.indexes {
-        let mut encode = |row: Option<&Datums<'_>>| -> Result<_> {
+        let mut encode = |row: &[Datum<'_>]| -> Result<_> {
             let start = buffer.len();
-            let encoded = row
-                .map(|row| index.encode(|place| row[index.codec.columns[place].column], buffer))
+            let encoded = (!row.is_empty())
+                .then(|| index.encode(|place| row[index.codec.columns[place].column], buffer))
                 .transpose()?;
             Ok((start..buffer.len(), encoded.and_then(|encoded| encoded.unique_prefix)))
         };
@@ -244,5 +253,5 @@ fn encode_keys(
             .is_some_and(|length| buffer[old.clone()].starts_with(&buffer[new.clone()][..length]));
         all.push(Keys { old, new, unique, is_held });
     }
-    Ok(all)
+    Ok(())
 }

@@ -10,7 +10,7 @@ pub(super) const TOO_PRECISE: &str = "it has too many decimal places";
 
 impl<'a> ValueRef<'a> {
     /// This value as a `to`. NULL passes through: whether a column allows it is the caller's concern.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn coerce(self, to: Type) -> Result<ValueRef<'a>, InvalidValue> {
         match (self, to) {
             (Self::Null, _)

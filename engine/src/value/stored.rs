@@ -5,7 +5,7 @@
 
 use forescan_heap::{Datum, Kind};
 
-use crate::{Column, Date, Decimal, Error, Result, Timestamp, Type, ValueRef};
+use crate::{Column, Date, Decimal, Error, InvalidValue, Result, Timestamp, Type, ValueRef};
 
 impl Type {
     pub(crate) fn kind(self) -> Kind {
@@ -24,12 +24,23 @@ impl Type {
 
 impl Column {
     /// What to store or look for in this column. NULL passes through.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn datum<'a>(&self, value: ValueRef<'a>) -> Result<Datum<'a>> {
+        // The commonest cases, without the detour through another value.
+        match (value, self.ty()) {
+            (ValueRef::I64(value), Type::I64) => return Ok(Datum::Word(value as u64)),
+            (ValueRef::Text(text), Type::Text) => return Ok(Datum::Text(text)),
+            _ => {}
+        }
         match value.coerce(self.ty()) {
             Ok(value) => Ok(value.to_datum()),
-            Err(error) => Err(Error::invalid(format!("column {:?}: {error}", self.name()))),
+            Err(error) => Err(self.refusal(error)),
         }
+    }
+
+    #[cold]
+    fn refusal(&self, error: InvalidValue) -> Error {
+        Error::invalid(format!("column {:?}: {error}", self.name()))
     }
 
     /// What a row that says nothing of this column has in it.
@@ -39,7 +50,7 @@ impl Column {
 }
 
 impl<'a> ValueRef<'a> {
-    #[inline]
+    #[inline(always)]
     fn to_datum(self) -> Datum<'a> {
         match self {
             Self::Null => Datum::Null,

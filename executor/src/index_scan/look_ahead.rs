@@ -12,7 +12,7 @@ use super::scout::Scout;
 use super::walk::{Load, Walk};
 
 /// An index-only scan reads nothing but leaves, and needs this many to keep a fast disk busy.
-const MOST_LEAVES_AHEAD: u64 = 512;
+const MOST_LEAVES_AHEAD: u64 = 2048;
 /// A scan that may stop early does not hunt further than this for a page to name.
 const FEW_LEAVES: u64 = 3;
 

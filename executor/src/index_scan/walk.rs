@@ -194,10 +194,10 @@ impl Walk {
 /// Notes each item's VM bit, and says whether all are set.
 fn read_vm_bits(index: &Index, map: &Map, items: &mut [Item]) -> bool {
     pause::point("scan: before reading VM bits");
-    let (view, mut last, mut all) = (map.view(), (PageNo(u32::MAX), false), true);
+    let (view, mut last, mut all) = (map.view(), (u64::MAX, false), true);
     for item in &mut *items {
-        if item.tid.page != last.0 {
-            last = (item.tid.page, view.is_all_visible(item.tid.page));
+        if u64::from(item.tid.page.0) != last.0 {
+            last = (item.tid.page.0.into(), view.is_all_visible(item.tid.page));
             all &= last.1;
         }
         item.all_visible = last.1;
