@@ -50,14 +50,14 @@ fn a_paused_source_is_left_alone_until_it_is_resumed_and_its_read_goes_on_formin
     pins.set_demand(Demand::All);
     let page = |page: u32| Next::Page { page: PageNo(page), position: page.into() };
     let mut answers =
-        (0..20).map(page).chain([Next::Pause]).chain((20..32).map(page)).chain([Next::End]);
+        (0..40).map(page).chain([Next::Pause]).chain((40..64).map(page)).chain([Next::End]);
     let mut source = || answers.next().expect("it is not asked after its end");
     let mut stream = ReadStream::new(&pins, &file);
 
     for _ in 0..2 {
         stream.fill(&pins, &mut source, usize::MAX);
         assert_eq!(
-            (sim.stats().reads, stream.is_pending(PageNo(19)), stream.expects(PageNo(20))),
+            (sim.stats().reads, stream.is_pending(PageNo(39)), stream.expects(PageNo(40))),
             (1, true, false)
         );
     }
@@ -66,11 +66,11 @@ fn a_paused_source_is_left_alone_until_it_is_resumed_and_its_read_goes_on_formin
     let stats = pins.stats();
     assert_eq!(
         (stats.reads, stats.heap_pages_read, stats.pauses, stats.pages_unused),
-        (2, 32, 1, 32)
+        (2, 64, 1, 64)
     );
 
     stream.advance(&pins, 10);
     stream.reset(&pins);
     pool.disk().drain_all();
-    assert_eq!((pins.stats().pages_unused, pins.stats().resets, pool.pins()), (22, 1, 0));
+    assert_eq!((pins.stats().pages_unused, pins.stats().resets, pool.pins()), (54, 1, 0));
 }

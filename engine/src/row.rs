@@ -131,6 +131,7 @@ impl<'a> RowRef<'a> {
             if let Some(number) = self.row.word(at).and_then(|word| T::from_word(word, stored)) {
                 return Ok(number);
             }
+            std::hint::cold_path();
             if let Some(datum) = self.row.get(at)
                 && let Some(value) = read(datum, stored)
             {

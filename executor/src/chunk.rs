@@ -78,9 +78,8 @@ impl Chunk {
         has_row
     }
 
-    /// Lends up to `most` rows, from the current on. A function of its own, so that its loop has
-    /// the registers to itself.
-    #[inline(never)]
+    /// Lends up to `most` rows, from the current on.
+    #[inline(always)]
     pub(crate) fn lend<E>(
         &mut self,
         most: usize,

@@ -56,6 +56,10 @@ pub fn run(db: &Database, scan: &Scan) -> Result<(Answer, Stats)> {
         described = described.limit(limit as u64);
     }
     let mut answer = Answer::default();
-    let stats = described.for_each(|row| term(row, column.kind).map(|term| answer.add(term)))?;
+    // The type is settled before the loop, as it is in a program that knows its table.
+    let stats = match column.kind {
+        Kind::F64 => described.for_each(|row| term(row, Kind::F64).map(|term| answer.add(term))),
+        _ => described.for_each(|row| term(row, Kind::I64).map(|term| answer.add(term))),
+    }?;
     Ok((answer, stats))
 }

@@ -10,7 +10,7 @@ const FREE_PAGES: u64 = 4;
 /// Enough reads to spend the free pages at once.
 const FIRST_DEPTH: usize = 4;
 /// After this many hits in a row, looking ahead costs more than the next miss is likely to.
-const LONG_RUN_OF_HITS: u32 = 8192;
+const LONG_RUN_OF_HITS: u32 = 4096;
 /// Counts are halved after this many misses, so that they follow a scan whose pattern changes.
 const MEMORY: u32 = 4096;
 /// The pages that a consumer must pass without waiting before a yield is first believed.

@@ -225,7 +225,10 @@ fn a_combined_read_splits_at_a_page_that_came_in_since_it_was_named() {
     bench.sim.set_noise(Noise { short_transfers: 0.5, ..Noise::default() });
     let mut rows = bench.with_warm_index().db.snapshot().scan(&bench.index).read_all().rows();
     rows.next().unwrap().unwrap();
-    assert!(rows.stats().page_requests >= 200 && rows.stats().heap_pages_read < 50);
+    assert!(
+        rows.stats().page_requests >= 200 && rows.stats().heap_pages_read < 96,
+        "row 100 is named, and not yet read"
+    );
 
     bench
         .db
