@@ -20,7 +20,7 @@ const CUSTOMERS: u64 = 10_000;
 const NOTE_BYTES: usize = 160;
 const LOAD_TIME: Duration = Duration::from_secs(4);
 /// For each scan without prefetching, of which there are eight.
-const SCAN_TIME: Duration = Duration::from_millis(1200);
+const SCAN_TIME: Duration = Duration::from_secs(2);
 /// About that of a cloud volume.
 const LATENCY: Duration = Duration::from_millis(1);
 

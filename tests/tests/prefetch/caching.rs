@@ -11,7 +11,7 @@ fn cached() {
     bench.with_warm_index().table.pages().prewarm().unwrap();
     let mut rows = bench.db.snapshot().scan(&bench.index).rows();
     while rows.next_ref().unwrap().is_some() {
-        if rows.stats().rows % 97 == 0 {
+        if rows.stats().rows.is_multiple_of(97) {
             assert_eq!(bench.db.pool().pins(), 0, "no pin is held between chunks");
         }
     }

@@ -156,11 +156,11 @@ fn start_a_scan(bench: &Bench) -> forescan::Rows {
 fn a_read_in_flight_owns_its_frames_whatever_happens_to_its_scan() {
     let lab = wide(1000, hash);
     let ends: [fn(forescan::Rows); 3] = [drop, std::mem::forget, |rows| {
-        let panicking = std::thread::spawn(move || {
+        let panicking = std::thread::spawn::<_, ()>(move || {
             let _rows = rows;
             std::panic::resume_unwind(Box::new(()))
         });
-        panicking.join().map(|()| ()).unwrap_err();
+        panicking.join().unwrap_err();
     }];
     for end in ends {
         let bench = lab.open(|settings| settings.cache_size(1 << 20));

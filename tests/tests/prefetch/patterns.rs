@@ -70,7 +70,7 @@ fn descending() {
 
 /// Keys are shuffled within each stretch of so many pages.
 fn banded(pages: i64, band: i64) -> Lab {
-    Lab::new(shape(pages, |id| id / (band * ROWS_PER_PAGE) << 40 | hash(id)))
+    Lab::new(shape(pages, |id| (id / (band * ROWS_PER_PAGE)) << 40 | hash(id)))
 }
 
 #[test]

@@ -48,11 +48,12 @@ fn join(bench: &Bench, kind: JoinKind) -> Run {
 #[test]
 fn point_probes() {
     let lab = lab();
-    let ways: [(&str, &dyn Fn(&Bench) -> Run); 4] = [
-        ("get_many", &get_many),
-        ("in", &|bench| bench.read_all(|scan| scan.prefixes(keys()))),
-        ("join", &|bench| join(bench, JoinKind::Inner)),
-        ("foreign key", &|bench| join(bench, JoinKind::Anti)),
+    type Way = fn(&Bench) -> Run;
+    let ways: [(&str, Way); 4] = [
+        ("get_many", get_many),
+        ("in", |bench| bench.read_all(|scan| scan.prefixes(keys()))),
+        ("join", |bench| join(bench, JoinKind::Inner)),
+        ("foreign key", |bench| join(bench, JoinKind::Anti)),
     ];
     for (name, run) in ways {
         let [on, off] = lab.compare(unchanged, run);
@@ -72,11 +73,10 @@ fn descents_overlap_too() {
     let index = loader.commit().unwrap().index("name").on(["name"]).create().unwrap();
     let run = bench.measure(|snapshot| {
         let names = (0..300).map(|probe| name(hash(probe) % 40_000));
-        let mut found = Vec::new();
-        let stats = snapshot.scan(&index).prefixes(names).for_each(|_| Ok(found.push(0)));
-        (found, stats.unwrap())
+        let stats = snapshot.scan(&index).prefixes(names).for_each(|_| Ok(()));
+        (Vec::new(), stats.unwrap())
     });
-    assert!(run.values.len() > 290 && run.index_pages > 600);
+    assert!(run.stats.rows > 290 && run.index_pages > 600);
     at_most!(20.0, run.disk.mean_in_flight, run.stats);
 }
 
