@@ -30,6 +30,7 @@ pub mod slotted;
 mod stats;
 mod stream;
 mod sync;
+mod trace;
 mod write_back;
 
 pub use bulk::BulkWriter;
@@ -44,3 +45,4 @@ pub use pins::{Pin, PinSet};
 pub use pool::{Pool, Settings};
 pub use stats::IoStats;
 pub use stream::{Demand, Next, PageSequence, ReadStream, Source};
+pub use trace::{Event, Listener};

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::file::offset_of;
 use crate::frame::{Frame, FrameId, Status};
-use crate::{PageId, PageNo, PagedFile, Pin, PinSet, Result, page};
+use crate::{PageId, PageNo, PagedFile, Pin, PinSet, Result, Role, page};
 
 /// The frames of one read.
 pub(crate) type Run = SmallVec<[FrameId; 4]>;
@@ -30,7 +30,7 @@ impl PinSet {
             return Err(file.corrupt(page, "it is referred to, but lies past the end of the file"));
         }
         let (pool, id) = (self.pool(), file.page_id(page));
-        let mut wait = Wait { pins: self, since: None };
+        let mut wait = Wait { pins: self, role: file.role, page, since: None };
         loop {
             self.reap();
             let unissued = look_ahead();
@@ -51,7 +51,8 @@ impl PinSet {
                 self.traffic.borrow_mut().count_demand_read(file.role);
                 // Holding the latch gives other waiters something to wait on.
                 let mut bytes = frame.bytes.write();
-                outcome = file.read(page, page::as_page_mut(&mut bytes));
+                let into = page::as_page_mut(&mut bytes);
+                outcome = self.timed(file.role, page, || file.read(page, into));
                 frame.end_load(outcome.is_ok());
                 if outcome.is_ok() {
                     return Ok(self.adopt(file, id, frame_id));
@@ -126,13 +127,20 @@ impl PinSet {
                 frames[id].unpin();
             }
         };
-        Read { file: file.handle.clone(), offset: offset_of(first), buffers, done: Box::new(done) }
+        let (offset, done) = (offset_of(first), Box::new(done));
+        let read = Read { file: file.handle.clone(), offset, buffers, done };
+        match &self.traffic.borrow().tracer {
+            Some(tracer) => tracer.follow(read, file.role, first),
+            None => read,
+        }
     }
 }
 
 /// Counts one wait, however many wake-ups it takes.
 struct Wait<'a> {
     pins: &'a PinSet,
+    role: Role,
+    page: PageNo,
     since: Option<Duration>,
 }
 
@@ -148,8 +156,12 @@ impl Wait<'_> {
 impl Drop for Wait<'_> {
     fn drop(&mut self) {
         if let Some(since) = self.since {
-            let waited = self.pins.pool().disk().now().saturating_sub(since);
-            self.pins.traffic.borrow_mut().stats.wait_time += waited;
+            let (now, mut traffic) =
+                (self.pins.pool().disk().now(), self.pins.traffic.borrow_mut());
+            traffic.stats.wait_time += now.saturating_sub(since);
+            if let Some(tracer) = &mut traffic.tracer {
+                tracer.note_wait(self.role, self.page, [since, now]);
+            }
         }
     }
 }

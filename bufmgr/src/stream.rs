@@ -170,7 +170,9 @@ impl ReadStream {
     /// themselves. The depth and the account of waste are kept.
     pub fn reset(&mut self, pins: &PinSet) {
         let (mut window, mut traffic) = (self.member.window.lock(), pins.traffic.borrow_mut());
-        traffic.stats.resets += u64::from(window.requests() > 0);
+        if window.requests() > 0 {
+            traffic.count_reset(self.file.role);
+        }
         self.budget.empty(&mut window);
         report(&mut self.reported, &window, &mut traffic);
         self.pattern.after_reset();
@@ -246,14 +248,15 @@ impl ReadStream {
                     if pins.pool().settings().yields
                         && self.pattern.accepts_yield(window.pending() > 0)
                     {
-                        pins.traffic.borrow_mut().stats.yields += 1;
+                        pins.traffic.borrow_mut().count_yield(self.file.role);
                         break;
                     }
                 }
                 Next::Pause => {
                     self.paused = true;
-                    pins.traffic.borrow_mut().stats.pauses +=
-                        u64::from(std::mem::take(&mut self.went_on));
+                    if std::mem::take(&mut self.went_on) {
+                        pins.traffic.borrow_mut().count_pause(self.file.role);
+                    }
                 }
                 Next::End => {
                     stop = Stop::ForGood;
@@ -343,8 +346,7 @@ fn report(reported: &mut (usize, usize), window: &Window, traffic: &mut Traffic)
     let (pages, pending) = std::mem::replace(reported, (window.pages(), window.pending()));
     traffic.held = traffic.held + window.pages() - pages;
     traffic.promised = traffic.promised + window.pending() - pending;
-    traffic.stats.max_pinned =
-        traffic.stats.max_pinned.max((traffic.held - traffic.promised) as u64);
+    traffic.count_pinned();
 }
 
 impl Drop for ReadStream {

@@ -64,7 +64,7 @@ type ProgressCallback = Arc<dyn Fn(Progress<'_>) + Send + Sync>;
 pub struct Builder {
     io: IoMethod,
     direct: bool,
-    latency: Duration,
+    pub(crate) latency: Duration,
     pub(crate) pool: Settings,
     pub(crate) work_memory: usize,
     pub(crate) read_only: bool,
@@ -195,7 +195,7 @@ impl Builder {
         self.open_folder(folder.as_ref(), false)
     }
 
-    fn open_folder(self, folder: &Path, may_create: bool) -> Result<Database> {
+    pub(crate) fn check(&self) -> Result<()> {
         if self.pool.frames * PAGE_SIZE < LEAST_MEMORY || self.work_memory < LEAST_MEMORY {
             return Err(Error::invalid(
                 "the cache and the work memory must each be at least 1 MiB",
@@ -207,6 +207,11 @@ impl Builder {
         if !(1..=MOST_IO_DEPTH).contains(&self.pool.io_depth) {
             return Err(Error::invalid(format!("the I/O depth must be from 1 to {MOST_IO_DEPTH}")));
         }
+        Ok(())
+    }
+
+    fn open_folder(self, folder: &Path, may_create: bool) -> Result<Database> {
+        self.check()?;
         let method = match self.io {
             IoMethod::Auto => Method::Auto,
             IoMethod::Uring => Method::Uring,

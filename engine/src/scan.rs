@@ -4,6 +4,7 @@
 
 mod cursor;
 mod join;
+mod replay;
 mod request;
 mod rows;
 mod run;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 pub use cursor::Cursor;
 use forescan_heap::Stamp;
 pub use join::{Join, JoinKind};
+pub use replay::Replay;
 use request::{Purpose, Request, push_range};
 pub use rows::Rows;
 use rows::Running;
@@ -30,6 +32,22 @@ use crate::transaction::Shared;
 use crate::{
     AsValue, Column, Database, Error, Index, Key, Record, Result, RowRef, Table, TypedRow, ValueRef,
 };
+
+/// Something that a traced [`Scan`] or [`Replay`] did.
+///
+#[doc = shop!()]
+/// orders.pages().evict()?;
+/// let (sender, events) = std::sync::mpsc::channel();
+/// let scan = db.snapshot().scan(&by_id).trace(move |event| sender.send(event).unwrap());
+/// let stats = scan.for_each(|_| Ok(()))?;
+///
+/// let reads = events.iter().filter(|event| matches!(event, Event::Read { .. }));
+/// assert_eq!(reads.count() as u64, stats.reads);
+/// # Ok::<(), forescan::Error>(())
+/// ```
+///
+#[doc(inline)]
+pub use forescan_bufmgr::Event;
 
 /// Something that can be scanned: an [`Index`] in key order, or a [`Table`] in the order of storage.
 pub trait Scannable<R>: sealed::Parts<R> {}
@@ -104,6 +122,7 @@ impl<R> Scan<R> {
             limit_each: None,
             after: None,
             to_the_end: false,
+            listener: None,
             error: readable.err(),
             db: db.clone(),
         };
@@ -200,6 +219,14 @@ impl<R> Scan<R> {
     /// way. [`for_each`](Self::for_each), [`collect`](Self::collect) and [`count`](Self::count) imply it.
     pub fn read_all(mut self) -> Self {
         self.request.to_the_end = true;
+        self
+    }
+
+    /// Gives `listener` each read, wait and other [`Event`] of the scan, a little after it happened
+    /// and not strictly in order of time. It runs on the scan's thread, and has heard everything once
+    /// the scan has been dropped, which waits for any reads still in flight.
+    pub fn trace(mut self, listener: impl FnMut(Event) + Send + 'static) -> Self {
+        self.request.listener = Some(Box::new(listener));
         self
     }
 

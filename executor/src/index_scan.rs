@@ -4,6 +4,7 @@ mod cursor;
 mod look_ahead;
 mod ring;
 mod scout;
+mod touches;
 mod walk;
 
 use std::sync::Arc;
@@ -40,6 +41,8 @@ struct Context {
     /// Where in the index each wanted column is, if all are there.
     covered: Option<Vec<usize>>,
     with_entries: bool,
+    /// Whether an observer or a trace hears of each chunk.
+    is_watched: bool,
 }
 
 impl Context {
@@ -84,7 +87,13 @@ impl IndexScan {
         Self {
             chunk: Chunk::new(plan.columns.len()),
             fetcher: Fetcher::new(&plan),
-            context: Context { plan, index, covered, with_entries },
+            context: Context {
+                is_watched: index.observer.is_some(),
+                plan,
+                index,
+                covered,
+                with_entries,
+            },
             walk: Walk { ranges, direction, ..Walk::default() },
             ahead: LookAhead::default(),
             standing: Standing::Fresh,
@@ -347,7 +356,10 @@ impl IndexScan {
         };
         drop(_needed);
         self.walk.place.item += self.chunk_items;
-        self.observe(Some(self.walk.place.item - 1));
+        if self.context.is_watched {
+            self.observe(Some(self.walk.place.item - 1));
+            self.report_touches();
+        }
         Ok(())
     }
 

@@ -1,6 +1,8 @@
 //! Either kind of scan, for callers that only want rows.
 
-use forescan_bufmgr::{Result, Tid};
+use std::time::Duration;
+
+use forescan_bufmgr::{Listener, Result, Tid};
 
 use crate::chunk::Chunk;
 use crate::{IndexScan, Plan, Row, ScanStats, TableScan};
@@ -26,6 +28,14 @@ impl Scan {
         match self {
             Self::Index(scan) => scan.plan(),
             Self::Table(scan) => &scan.plan,
+        }
+    }
+
+    /// Gives `listener` all that the scan does, timed from `opened` on the disk's clock.
+    pub fn trace(&mut self, opened: Duration, listener: Listener) {
+        match self {
+            Self::Index(scan) => scan.trace(opened, listener),
+            Self::Table(scan) => scan.pins.trace(opened, listener),
         }
     }
 

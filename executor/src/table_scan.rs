@@ -19,7 +19,7 @@ pub struct TableScan {
     pages_visited: u64,
     returned: u64,
     has_ended: bool,
-    pins: PinSet,
+    pub(crate) pins: PinSet,
 }
 
 impl TableScan {

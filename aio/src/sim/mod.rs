@@ -92,6 +92,11 @@ impl SimDisk {
         self.0.lock().timeline.device = device;
     }
 
+    /// From now on, `fill` makes up what is read from any page file, given each buffer and its offset.
+    pub fn generate_pages(&self, fill: fn(u64, &mut [u8])) {
+        self.0.lock().generator = Some(fill);
+    }
+
     /// The virtual time.
     pub fn now(&self) -> Duration {
         self.0.lock().timeline.now

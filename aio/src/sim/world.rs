@@ -15,6 +15,8 @@ pub(super) struct World {
     pub timeline: Timeline,
     pub faults: Faults,
     pub dice: Dice,
+    /// Stands in for the stored bytes of page files.
+    pub generator: Option<fn(u64, &mut [u8])>,
     /// Processes started in an earlier generation are dead.
     pub generation: u64,
     /// Each lock, and each open file, lasts as long as its token.
@@ -31,6 +33,7 @@ impl World {
             timeline: Timeline::default(),
             faults: Faults::default(),
             dice: Dice::new(seed),
+            generator: None,
             generation: 0,
             locks: Vec::new(),
             open_files: Vec::new(),

@@ -74,6 +74,7 @@ impl<I: Iterator<Item = PageNo>> PageSequence<I> {
                 self.stop(pins);
             }
         }
+        pins.touch(file, [page]);
         pin.map(Some)
     }
 

@@ -6,7 +6,8 @@ use forescan_aio::{Disk, Queue, QueueLease};
 use hashbrown::HashSet;
 
 use super::policy::Pace;
-use crate::{IoStats, PageId, PageNo, PagedFile, Role, Settings};
+use crate::trace::Tracer;
+use crate::{Event, IoStats, PageId, PageNo, PagedFile, Role, Settings};
 
 /// Past this many, pages that were read and never used are written off.
 const MOST_REMEMBERED: usize = 1 << 16;
@@ -22,6 +23,8 @@ pub(crate) struct Traffic {
     /// Of those, the ones that are still to be read.
     pub(super) promised: usize,
     reads: Option<Box<Reads>>,
+    /// Dropped after the queue, so that it waits only for the reads that had started.
+    pub(crate) tracer: Option<Box<Tracer>>,
 }
 
 /// The part that a scan which never reads ahead does without.
@@ -35,7 +38,7 @@ impl Traffic {
     #[inline]
     pub(crate) fn new(settings: &Settings) -> Self {
         let pace = Pace::new(settings.io_depth);
-        Self { pace, stats: IoStats::default(), held: 0, promised: 0, reads: None }
+        Self { pace, stats: IoStats::default(), held: 0, promised: 0, reads: None, tracer: None }
     }
 
     /// The scan's queue, leased at its first read. Without one it reads on demand.
@@ -99,5 +102,29 @@ impl Traffic {
     pub(crate) fn count_wait(&mut self) {
         self.stats.waits += 1;
         self.pace.after_wait();
+    }
+
+    pub(super) fn count_pause(&mut self, role: Role) {
+        self.stats.pauses += 1;
+        self.tracer.iter().for_each(|t| t.note(role, |at, in_index| Event::Pause { at, in_index }));
+    }
+
+    pub(super) fn count_yield(&mut self, role: Role) {
+        self.stats.yields += 1;
+        self.tracer.iter().for_each(|t| t.note(role, |at, in_index| Event::Yield { at, in_index }));
+    }
+
+    pub(super) fn count_reset(&mut self, role: Role) {
+        self.stats.resets += 1;
+        self.tracer.iter().for_each(|t| t.note(role, |at, in_index| Event::Reset { at, in_index }));
+    }
+
+    /// The windows have changed.
+    pub(super) fn count_pinned(&mut self) {
+        let pinned = self.held - self.promised;
+        self.stats.max_pinned = self.stats.max_pinned.max(pinned as u64);
+        if let Some(tracer) = &mut self.tracer {
+            tracer.note_window(self.pace.depth(), pinned);
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use forescan_btree::KeyRange;
-use forescan_bufmgr::FileId;
+use forescan_bufmgr::{FileId, Listener};
 use forescan_executor::{
     Condition, IndexPlan, IndexScan, Input, Plan, Ranges, ReadObserver, TableScan,
 };
@@ -35,6 +35,7 @@ pub(super) struct Request {
     pub(super) limit_each: Option<u64>,
     pub(super) after: Option<Token>,
     pub(super) to_the_end: bool,
+    pub(super) listener: Option<Listener>,
     pub(super) error: Option<Error>,
     pub(super) db: Database,
 }
@@ -138,7 +139,7 @@ impl Request {
         {
             self.index("a prefix, a range, a limit for each or a token")?;
         }
-        let scan = match &self.index {
+        let mut scan = match &self.index {
             None => {
                 serializable.inspect(|shared| {
                     shared.note_read(plan.table.rows.file().id(), KeyRange::default())
@@ -166,6 +167,9 @@ impl Request {
                 forescan_executor::Scan::Index(scan)
             }
         };
+        if let Some(listener) = self.listener {
+            scan.trace(opened, listener);
+        }
         let filter = self.filter.map(|mut keep| {
             let columns = columns.clone();
             Box::new(move |row: forescan_executor::Row<'_>| keep(RowRef::new(row, &columns))) as _

@@ -7,6 +7,7 @@ mod invariants;
 mod patterns;
 mod probes;
 mod stopping_early;
+mod tracing;
 
 /// Asserts an inequality, and shows both sides and some context if it fails.
 #[macro_export]

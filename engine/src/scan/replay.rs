@@ -1,0 +1,136 @@
+//! Feeds a list of page numbers to the read stream, on the simulated disk, with no table or index.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use forescan_aio::Mode;
+use forescan_aio::sim::{Device, SimDisk};
+use forescan_bufmgr::{
+    Demand, FileId, Listener, PAGE_SIZE, PageId, PageNo, PageSequence, PagedFile, PinSet, Pool,
+    Role, page,
+};
+use forescan_executor::ScanStats;
+
+use crate::{Builder, Error, Event, Result, Stats};
+
+const FILE: FileId = FileId(1);
+/// About what a scan spends on a row whose page is ready.
+const TIME_PER_VISIT: Duration = Duration::from_nanos(50);
+/// Keeps the virtual clock far from overflow.
+const MOST_LATENCY: Duration = Duration::from_secs(3600);
+
+/// Visits pages in a given order as a scan would: with the engine's own pool and look-ahead, but on a
+/// simulated disk with a virtual clock. The same pages and settings give the same [`Stats`] every
+/// time, though a later version of forescan may look ahead differently.
+///
+/// ```
+/// use std::time::Duration;
+/// use forescan::{Database, Replay};
+///
+/// let settings = Database::builder().simulated_latency(Duration::from_millis(1));
+/// let ahead = Replay::new(settings.clone()).run(0..1000)?;
+/// let on_demand = Replay::new(settings.prefetch(false)).run(0..1000)?;
+/// assert_eq!((ahead.heap_pages_read, on_demand.reads), (1000, 1000));
+/// assert!(ahead.elapsed * 50 < on_demand.elapsed);
+/// # Ok::<(), forescan::Error>(())
+/// ```
+#[must_use = "nothing happens until the replay is run"]
+pub struct Replay {
+    settings: Builder,
+    cached: Vec<u32>,
+    stop_after: Option<u64>,
+    listener: Option<Listener>,
+}
+
+impl Replay {
+    /// A replay with the builder's cache size, I/O depth, prefetching and simulated latency. The
+    /// other settings mean nothing to it.
+    pub fn new(settings: Builder) -> Self {
+        Self { settings, cached: Vec::new(), stop_after: None, listener: None }
+    }
+
+    /// Starts with these pages in the cache, as far as they fit.
+    pub fn cached(self, pages: impl IntoIterator<Item = u32>) -> Self {
+        Self { cached: pages.into_iter().collect(), ..self }
+    }
+
+    /// Stops after this many visits, without telling the look-ahead beforehand. Otherwise it knows
+    /// that every page given will be visited.
+    pub fn stop_after(self, visits: u64) -> Self {
+        Self { stop_after: Some(visits), ..self }
+    }
+
+    /// Gives `listener` each event, as [`Scan::trace`](crate::Scan::trace) does.
+    pub fn trace(self, listener: impl FnMut(Event) + Send + 'static) -> Self {
+        Self { listener: Some(Box::new(listener)), ..self }
+    }
+
+    /// Visits the pages, each of which counts as a row. They are taken as the look-ahead needs them,
+    /// so there may be any number. A page that no file could have, above 4,294,901,759, is an error.
+    pub fn run(self, pages: impl IntoIterator<Item = u32>) -> Result<Stats> {
+        self.settings.check()?;
+        let latency = self.settings.latency;
+        if latency > MOST_LATENCY {
+            return Err(Error::invalid("the latency of a replay must be at most an hour"));
+        }
+        let sim = SimDisk::new(0);
+        sim.generate_pages(blank_page);
+        let pool = Pool::new(sim.disk(), Path::new("/"), self.settings.pool)?;
+        let file = pool.open_file(FILE, Role::Heap, Mode::CreateNew, PagedFile::MOST_PAGES)?;
+        for page in self.cached {
+            PinSet::new(&pool).pin(&file, checked(PageNo(page))?)?;
+        }
+
+        sim.set_device(Device { latency, ..Device::slow() });
+        let (pins, opened) = (PinSet::new(&pool), sim.now());
+        pins.set_demand(if self.stop_after.is_some() { Demand::Unknown } else { Demand::All });
+        if let Some(listener) = self.listener {
+            pins.trace(opened, listener);
+        }
+        let rows = visit(&sim, (&pins, &file), pages, self.stop_after.unwrap_or(u64::MAX))?;
+        let counters = ScanStats { io: pins.stats(), rows, heap_fetches: rows, index_searches: 0 };
+        let stats = Stats::new(counters, sim.now() - opened, pool.disk());
+        Ok(Stats { simulated_latency: latency, ..stats })
+    }
+}
+
+/// Visits up to `most` pages, and returns how many.
+fn visit(
+    sim: &SimDisk,
+    (pins, file): (&PinSet, &Arc<PagedFile>),
+    pages: impl IntoIterator<Item = u32>,
+    most: u64,
+) -> Result<u64> {
+    let (mut pages, mut visits) = (PageSequence::new(pages.into_iter().map(PageNo).fuse()), 0);
+    while visits < most
+        && let Some(page) = pages.peek()
+    {
+        checked(page)?;
+        pages.next(pins, file)?;
+        sim.charge(TIME_PER_VISIT);
+        visits += 1;
+    }
+    pages.stop(pins);
+    Ok(visits)
+}
+
+fn checked(page: PageNo) -> Result<PageNo> {
+    let last = PagedFile::MOST_PAGES as usize - 1;
+    Error::check_size(page.0 as usize, last, || "a page number".into()).map(|()| page)
+}
+
+/// Pages are made up as they are read, so that the file can be 32 TiB long and take no memory.
+fn blank_page(offset: u64, bytes: &mut [u8]) {
+    let first = (offset / PAGE_SIZE as u64) as u32;
+    for (number, blank) in (first..).zip(bytes.as_chunks_mut::<PAGE_SIZE>().0) {
+        blank.fill(0);
+        page::seal(blank, PageId::new(FILE, PageNo(number)));
+    }
+}
+
+impl std::fmt::Debug for Replay {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Replay").field("stop_after", &self.stop_after).finish_non_exhaustive()
+    }
+}
