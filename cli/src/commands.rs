@@ -11,6 +11,7 @@ mod drop_index;
 mod drop_table;
 mod import;
 mod info;
+mod replay;
 mod scan;
 mod vacuum;
 
@@ -59,6 +60,7 @@ enum Command {
     Check(check::Check),
     Info(info::Info),
     Backup(backup::Backup),
+    Replay(replay::Replay),
     Completions(completions::Completions),
 }
 
@@ -86,6 +88,7 @@ pub fn main() -> ExitCode {
         Command::Check(command) => command.run(&settings),
         Command::Info(command) => command.run(&settings),
         Command::Backup(command) => command.run(&settings),
+        Command::Replay(command) => command.run(&settings),
         Command::Completions(command) => command.run(),
     };
     console::clear_progress();

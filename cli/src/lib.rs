@@ -6,6 +6,7 @@
 pub mod commands;
 mod console;
 pub mod csv;
+mod explain;
 pub mod output;
 mod selection;
 mod settings;

@@ -19,9 +19,9 @@ pub struct Settings {
     #[arg(long, global = true)]
     pub direct: bool,
 
-    /// Memory for pages; at least 1MiB
-    #[arg(long, global = true, value_name = "SIZE", default_value = "256MiB", value_parser = memory)]
-    pub cache: usize,
+    /// Memory for pages; at least 1MiB [default: 256MiB]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = memory)]
+    pub cache: Option<usize>,
 
     /// Memory for sorting, besides; at least 1MiB
     #[arg(long, global = true, value_name = "SIZE", default_value = "64MiB", value_parser = memory)]
@@ -64,7 +64,7 @@ impl Settings {
                 Io::Sync => IoMethod::Sync,
             })
             .direct_io(self.direct)
-            .cache_size(self.cache)
+            .cache_size(self.cache.unwrap_or(256 << 20))
             .work_memory(self.work_memory)
             .io_depth(self.io_depth.into())
             .prefetch(!self.no_prefetch)

@@ -1,6 +1,5 @@
 //! `forescan scan`.
 
-mod explain;
 mod sum;
 
 use std::io::{self, IsTerminal};
@@ -9,9 +8,9 @@ use std::num::NonZeroU64;
 use anyhow::Result;
 use forescan::{Column, Database, Stats, Table, ValueRef};
 
-use self::explain::Explain;
 use super::TablePath;
 use crate::console;
+use crate::explain::Explain;
 use crate::output::{Format, RowWriter};
 use crate::selection::{IndexRanges, Selection};
 use crate::settings::Settings;

@@ -3,6 +3,7 @@
 mod bad_input;
 mod importing;
 mod kills;
+mod replaying;
 mod scanning;
 mod syntax;
 mod upkeep;
