@@ -20,6 +20,7 @@
 mod batch;
 mod build;
 mod check;
+mod describe;
 mod free_list;
 mod insert;
 mod node;
@@ -32,6 +33,7 @@ use std::sync::Arc;
 
 pub use batch::{Batch, Item};
 pub use build::Builder;
+pub use describe::describe;
 use forescan_bufmgr::{PageNo, PagedFile, Tid};
 pub use node::Node;
 pub use search::{Direction, KeyRange, Step};

@@ -12,6 +12,7 @@ mod drop_table;
 mod import;
 mod info;
 mod replay;
+mod inspect;
 mod scan;
 mod vacuum;
 
@@ -59,6 +60,7 @@ enum Command {
     Vacuum(vacuum::Vacuum),
     Check(check::Check),
     Info(info::Info),
+    Inspect(inspect::Inspect),
     Backup(backup::Backup),
     Replay(replay::Replay),
     Completions(completions::Completions),
@@ -87,6 +89,7 @@ pub fn main() -> ExitCode {
         Command::Vacuum(command) => command.run(&settings),
         Command::Check(command) => command.run(&settings),
         Command::Info(command) => command.run(&settings),
+        Command::Inspect(command) => command.run(&settings),
         Command::Backup(command) => command.run(&settings),
         Command::Replay(command) => command.run(&settings),
         Command::Completions(command) => command.run(),

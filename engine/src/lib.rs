@@ -10,6 +10,7 @@ mod error;
 mod field;
 mod index;
 mod info;
+mod inspect;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 mod internals;
@@ -34,6 +35,7 @@ pub use field::derived as __derived;
 pub use forescan_derive::{Field, Row};
 pub use index::{Index, IndexBuilder};
 pub use info::{IndexInfo, Info, TableInfo};
+pub use inspect::PageReport;
 pub use jiff::Timestamp;
 pub use jiff::civil::Date;
 pub use loader::Loader;

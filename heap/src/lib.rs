@@ -16,6 +16,7 @@
 mod bulk;
 mod cells;
 mod check;
+mod describe;
 mod heap;
 mod long;
 mod map;
@@ -27,6 +28,7 @@ mod table;
 
 pub use bulk::BulkTable;
 pub use cells::{Cell, Cells};
+pub use describe::describe_map;
 pub use heap::{Conflict, Heap, Writer};
 pub use map::{Map, MapView};
 pub use page::{HeapPage, SlotState, Version};

@@ -36,7 +36,7 @@ pub(crate) fn cut(row: &[u8], mut store: impl FnMut(&[u8]) -> Result<Tid>) -> Re
 
 /// What the version of a long row holds.
 pub(crate) struct LongRow<'a> {
-    length: usize,
+    pub(crate) length: usize,
     list_in_pieces: bool,
     list: &'a [u8],
     pub(crate) head: &'a [u8],

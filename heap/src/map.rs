@@ -41,6 +41,11 @@ pub(crate) fn is_visible(entry: u8) -> bool {
     entry & VISIBLE != 0
 }
 
+/// The bytes that a page had free when its entry was stored, rounded down.
+pub(crate) fn room(entry: u8) -> usize {
+    usize::from(entry & !VISIBLE) * BYTES_PER_STEP
+}
+
 /// The copy in memory.
 pub struct Map {
     entries: RwLock<Vec<AtomicU8>>,

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod importing;
+mod inspecting;
 mod kills;
 mod replaying;
 mod scanning;

@@ -2,6 +2,7 @@
 
 mod backup;
 mod columns;
+mod inspecting;
 mod limits;
 mod observing;
 mod opening;

@@ -5,7 +5,7 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use forescan::{Database, Index, Record, Result, Table, Value};
+use forescan::{Database, Index, Pages, Record, Result, Table, Value};
 use forescan_aio::sim::{Damage, SimDisk};
 use forescan_aio::{Content, Mode};
 use forescan_bufmgr::page::{field, seal};
@@ -95,6 +95,7 @@ fn count_errors(sim: &SimDisk, seed: u64) -> usize {
     for table in db.table_names().iter().flat_map(|name| db.open_table(name)) {
         let indexes: Vec<_> =
             table.index_names().iter().flat_map(|n| table.open_index(n)).collect();
+        errors += inspect(&table, &indexes);
         // Each of these may mend or hide the damage, so each gets its turn to be first.
         for turn in seed % 5..seed % 5 + 5 {
             errors += match turn % 5 {
@@ -112,6 +113,14 @@ fn count_errors(sim: &SimDisk, seed: u64) -> usize {
 
 fn failures<T>(outcomes: impl IntoIterator<Item = Result<T>>) -> usize {
     outcomes.into_iter().filter(Result::is_err).count()
+}
+
+fn inspect(table: &Table, indexes: &[Index]) -> usize {
+    // A forged catalog can claim billions of pages.
+    let numbers = |pages: Pages| 0..pages.range(..200).count() as u32;
+    let of_index = |index: &Index| failures(numbers(index.pages()).map(|n| index.inspect_page(n)));
+    failures(numbers(table.pages()).map(|n| table.inspect_page(n)))
+        + indexes.iter().map(of_index).sum::<usize>()
 }
 
 fn read(db: &Database, table: &Table, indexes: &[Index]) -> usize {

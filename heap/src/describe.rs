@@ -1,0 +1,95 @@
+//! Lays out a page of a heap file as text, for people. What a row's bytes mean is the caller's to say.
+
+use forescan_bufmgr::{Damage, Page, PageKind, PageNo, SlotNo};
+
+use crate::long::LongRow;
+use crate::page::{ALL_VISIBLE, HAS_FREE_SLOTS, HAS_GARBAGE};
+use crate::{HeapPage, SlotState, Stamp, Version, View, Xid, map};
+
+type Checked<T> = Result<T, Damage>;
+
+const FLAGS: [(u8, &str); 3] = [
+    (ALL_VISIBLE, "all-visible"),
+    (HAS_GARBAGE, "may have garbage"),
+    (HAS_FREE_SLOTS, "may have free slots"),
+];
+
+/// The lines that describe map page `number` of a file of `pages` pages.
+pub fn describe_map(page: &Page, number: PageNo, pages: u32) -> Checked<Vec<String>> {
+    PageKind::HeapMap.expect(page)?;
+    let covered = (number.0 + 1..pages).map(PageNo).take_while(|&n| map::map_page_of(n) == number);
+    let entries: Vec<_> = covered.map(|n| (n, page[map::offset_of(n)])).collect();
+    let mut lines = vec![String::new(), "pages            vm bit  room, roughly".into()];
+    for run in entries.chunk_by(|a, b| a.1 == b.1) {
+        let ((first, entry), (last, _)) = (run[0], run[run.len() - 1]);
+        let pages = if first == last { first.to_string() } else { format!("{first} to {last}") };
+        let bit = if map::is_visible(entry) { "set" } else { "clear" };
+        lines.push(format!("{pages:<15}  {bit:<6}  {} bytes", map::room(entry)));
+    }
+    Ok(lines)
+}
+
+impl HeapPage<'_> {
+    /// The lines that describe the page. `now` says what has become of each transaction, and `values`
+    /// spells out a row, or if told that it is long, its head.
+    pub fn describe(
+        self,
+        now: &View,
+        values: impl Fn(&[u8], bool) -> Checked<String>,
+    ) -> Checked<Vec<String>> {
+        self.slotted.check()?;
+        let flags = FLAGS.iter().filter(|(bit, _)| self.flags & bit != 0).map(|&(_, name)| name);
+        let flags = flags.collect::<Vec<_>>().join(", ");
+        let writer = self.last_writer();
+        let mut lines = vec![
+            format!("flags        {}", if flags.is_empty() { "-" } else { &flags }),
+            format!(
+                "last writer  {}",
+                if writer == Xid::NONE { "-".into() } else { writer.0.to_string() }
+            ),
+            format!("slots        {}, and {} bytes free", self.slot_count(), self.free_space()),
+            String::new(),
+            "slot  holds      offset  length  inserted      deleted       next  row".into(),
+        ];
+        for ((number, state), slot) in self.slots().zip(self.slotted.slots()) {
+            let line = match state {
+                SlotState::Free => "free".into(),
+                SlotState::Stub => "stub".into(),
+                SlotState::Redirect(SlotNo(first)) => format!("redirect to {first}"),
+                SlotState::Root | SlotState::Successor => {
+                    let version = self.version(number)?;
+                    format!(
+                        "{:<9}  {:>6}  {:>6}  {:<12}  {:<12}  {:<4}  {}",
+                        if state == SlotState::Root { "version" } else { "successor" },
+                        slot.offset(),
+                        slot.size(),
+                        stamp(version.inserted(), now, "taken back"),
+                        stamp(version.deleted(), now, "-"),
+                        version.next().map_or("-".into(), |next| next.0.to_string()),
+                        row(version, &values)?
+                    )
+                }
+            };
+            lines.push(format!("{:>4}  {line}", number.0));
+        }
+        Ok(lines)
+    }
+}
+
+fn stamp(Stamp { xid, op }: Stamp, now: &View, if_nobody: &str) -> String {
+    match xid {
+        Xid::NONE => if_nobody.into(),
+        Xid::FROZEN => "bulk load".into(),
+        Xid(id) if now.sees(xid) => format!("{id}.{op}"),
+        Xid(id) if now.is_aborted(xid) => format!("{id}.{op} aborted"),
+        Xid(id) => format!("{id}.{op} running"),
+    }
+}
+
+fn row(version: Version<'_>, values: impl Fn(&[u8], bool) -> Checked<String>) -> Checked<String> {
+    if !version.is_long {
+        return values(version.bytes, false);
+    }
+    let long = LongRow::parse(version.bytes)?;
+    Ok(format!("{}, a long row of {} bytes", values(long.head, true)?, long.length))
+}
