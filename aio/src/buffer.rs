@@ -87,18 +87,6 @@ impl fmt::Debug for Buffer {
     }
 }
 
-/// Like [`cpu_prefetch`], for a line that is about to be written and may be in another core's cache.
-#[inline]
-pub fn cpu_prefetch_to_write(address: usize) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and changes no register or memory.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    cpu_prefetch(address);
-}
-
 /// Asks the processor to start loading the cache line at `address`. Any address will do.
 #[inline]
 pub fn cpu_prefetch(address: usize) {

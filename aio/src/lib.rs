@@ -22,7 +22,7 @@ mod os;
 mod queue;
 pub mod sim;
 
-pub use buffer::{Buffer, cpu_prefetch, cpu_prefetch_to_write};
+pub use buffer::{Buffer, cpu_prefetch};
 pub use disk::{Disk, Lock, LockMode, Method, Options};
 pub use error::{Error, Result};
 pub use file::{Content, File, Mode};

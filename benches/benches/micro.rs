@@ -32,14 +32,17 @@ fn pin_and_unpin(criterion: &mut Criterion) {
     let ((pool, tree), mut group) =
         (tree(), criterion.benchmark_group("pin and unpin, pages held"));
     let pins = PinSet::new(&pool);
+    // In no order, since neighbours never collide in the pin counts.
+    let mut pages: Vec<_> = (0..tree.file().pages()).map(PageNo).collect();
+    pages.sort_by_key(|page| mix(page.0.into()));
     for count in [1, 8, 32, 64, 128, 512] {
         let _held: Vec<_> =
-            (0..count).map(|page| pins.pin(tree.file(), PageNo(page)).unwrap()).collect();
-        let mut page = 0;
+            pages[..count].iter().map(|&page| pins.pin(tree.file(), page).unwrap()).collect();
+        let mut nth = 0;
         group.bench_function(BenchmarkId::from_parameter(count), |timer| {
             timer.iter(|| {
-                page = (page + 37) % 512;
-                pins.try_pin(tree.file(), PageNo(512 + page)).is_some()
+                nth = (nth + 1) % 512;
+                pins.try_pin(tree.file(), pages[512 + nth]).is_some()
             })
         });
     }

@@ -12,18 +12,18 @@
 //! why a failed read ahead is never reported, only tried again (invariant 17).
 
 use forescan_aio::{Buffer, QueueId};
-use parking_lot::RwLock;
 
 use crate::PageId;
+use crate::glimpse::Latch;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use crate::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use crate::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 const PIN: u64 = 1;
 const STEP: u64 = 1 << 32;
 const DIRTY: u64 = 1 << 34;
 /// The number of sweeps of the clock that a popular page outlasts.
 pub(crate) const MAX_USAGE: u8 = 3;
-const NO_QUEUE: u32 = u32::MAX;
+const NO_QUEUE: u16 = u16::MAX;
 
 /// A frame's place in the pool.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -69,11 +69,14 @@ pub(crate) struct Frame {
     page: AtomicU64,
     /// The next frame in the page table's chain.
     pub(crate) next: AtomicU32,
-    queue: AtomicU32,
+    queue: AtomicU16,
     usage: AtomicU8,
-    /// The latch. A read in flight takes the buffer away with it (invariant 14).
-    pub(crate) bytes: RwLock<Buffer>,
+    /// A read in flight takes the buffer away with it (invariant 14).
+    pub(crate) latch: Latch,
 }
+
+#[cfg(not(test))]
+const _: () = assert!(size_of::<Frame>() == 64);
 
 impl Frame {
     pub(crate) fn new(buffer: Buffer) -> Self {
@@ -81,9 +84,9 @@ impl Frame {
             state: AtomicU64::new(0),
             page: AtomicU64::new(PageId::NONE.0),
             next: AtomicU32::new(0),
-            queue: AtomicU32::new(NO_QUEUE),
+            queue: AtomicU16::new(NO_QUEUE),
             usage: AtomicU8::new(0),
-            bytes: RwLock::new(buffer),
+            latch: Latch::new(buffer),
         }
     }
 
@@ -134,6 +137,8 @@ impl Frame {
             && self.state.compare_exchange(state.0, 0, AcqRel, Relaxed).is_ok();
         if unmapped {
             self.page.store(PageId::NONE.0, Release);
+            // A glimpse holds no pin, so it is waited for here.
+            drop(self.latch.write());
         }
         unmapped
     }
@@ -174,6 +179,14 @@ impl Frame {
     #[inline]
     pub(crate) fn usage(&self) -> u8 {
         self.usage.load(Relaxed)
+    }
+
+    /// Counts a use. A popular page's cache line is not written to.
+    #[inline]
+    pub(crate) fn touch(&self) {
+        if self.usage() < MAX_USAGE {
+            self.set_usage(self.usage() + 1);
+        }
     }
 
     /// Usage is a hint, so a lost update does no harm.

@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use forescan_aio::{Buffer, cpu_prefetch, cpu_prefetch_to_write};
+use forescan_aio::{Buffer, cpu_prefetch};
 
 use crate::frame::{Frame, FrameId, MAX_USAGE, Status};
 use crate::sync::Mutex;
@@ -107,35 +107,43 @@ impl Frames {
     #[inline]
     pub(crate) fn warm_up(&self, page: PageId, offset: usize) {
         if let Some(id) = self.buckets[self.bucket_index(page)].load(Relaxed).checked_sub(1) {
-            cpu_prefetch_to_write(self.frames.as_ptr().wrapping_add(id as usize).addr());
+            cpu_prefetch(self.frames.as_ptr().wrapping_add(id as usize).addr());
             cpu_prefetch(self.address(FrameId(id)));
             cpu_prefetch(self.address(FrameId(id)) + offset);
         }
     }
 
     #[inline]
-    fn walk(&self, page: PageId, steps: usize) -> Option<(FrameId, Status)> {
+    fn walk(&self, page: PageId, steps: usize) -> Option<FrameId> {
         let mut link = self.buckets[self.bucket_index(page)].load(Acquire);
         for _ in 0..steps {
             let id = FrameId(link.checked_sub(1)?);
             if self[id].page() == page {
-                return Some((id, self[id].pin_as(page)?));
+                return Some(id);
             }
             link = self[id].next.load(Acquire);
         }
         None
     }
 
+    /// The frame of `page`, which nothing keeps so. May miss one that is there.
+    #[inline]
+    pub(crate) fn locate(&self, page: PageId) -> Option<FrameId> {
+        self.walk(page, LONGEST_UNLOCKED_WALK)
+    }
+
     /// Pins the frame of `page`. May miss one that is there.
     #[inline]
     pub(crate) fn find(&self, page: PageId) -> Option<(FrameId, Status)> {
-        self.walk(page, LONGEST_UNLOCKED_WALK)
+        let id = self.locate(page)?;
+        Some((id, self[id].pin_as(page)?))
     }
 
     /// Pins the frame of `page`: `free` becomes it, unless another thread was quicker.
     pub(crate) fn map(&self, page: PageId, free: FrameId) -> FrameId {
         let _partition = self.partition(page).lock();
-        if let Some((found, _)) = self.walk(page, usize::MAX) {
+        if let Some(found) = self.walk(page, usize::MAX) {
+            self[found].pin();
             self.release(free);
             return found;
         }

@@ -50,7 +50,7 @@ impl PinSet {
                 wait.begin();
                 self.traffic.borrow_mut().count_demand_read(file.role);
                 // Holding the latch gives other waiters something to wait on.
-                let mut bytes = frame.bytes.write();
+                let mut bytes = frame.latch.write();
                 let into = page::as_page_mut(&mut bytes);
                 outcome = self.timed(file.role, page, || file.read(page, into));
                 frame.end_load(outcome.is_ok());
@@ -71,7 +71,7 @@ impl PinSet {
         let ended = || frame.state().status() != Status::Loading;
         match frame.queue() {
             Some(queue) => self.pool().disk().queue_by_id(queue).wait(&ended),
-            None => drop(frame.bytes.read()),
+            None => drop(frame.latch.read()),
         }
         // With nothing of our own in flight, the loader may be about to submit: let it run.
         if !ended() && self.traffic.borrow().in_flight() == 0 {
@@ -92,7 +92,7 @@ impl PinSet {
             let frame_id = self.pool().frame_for(file.page_id(page))?;
             let frame = &self.pool().frames[frame_id];
             if frame.begin_load(None) {
-                frame.bytes.write().fill(0);
+                frame.latch.write().fill(0);
                 frame.end_load(true);
                 return Ok(self.adopt(file, file.page_id(page), frame_id));
             }
@@ -107,7 +107,7 @@ impl PinSet {
         let frames = self.pool().frames.clone();
         let take = |&id: &FrameId| {
             frames[id].pin();
-            let mut buffer = std::mem::take(&mut *frames[id].bytes.write());
+            let mut buffer = std::mem::take(&mut *frames[id].latch.write());
             // If the memory is fresh, fault it in here. Left to I/O threads, many of them would each
             // clear the same huge page at once.
             buffer[0] = 0;
@@ -122,7 +122,7 @@ impl PinSet {
             for (index, (id, buffer)) in run.into_iter().zip(buffers).enumerate() {
                 let page_id = PageId(first_id.0 + index as u64);
                 let intact = outcome.is_ok() && page::is_intact(page::as_page(&buffer), page_id);
-                *frames[id].bytes.write() = buffer;
+                *frames[id].latch.write() = buffer;
                 frames[id].end_load(intact);
                 frames[id].unpin();
             }

@@ -10,7 +10,7 @@ use crate::frame::{Frame, FrameId, Status};
 use crate::pin_counts::PinCounts;
 use crate::stream::Traffic;
 use crate::{Demand, Error, IoStats, Page, PageId, PageNo, PagedFile, Pool, ReadLatch, Result};
-use crate::{WriteLatch, cpu_prefetch};
+use crate::{OpenPage, WriteLatch, cpu_prefetch};
 
 /// The pins of one scan or writer.
 pub struct PinSet {
@@ -76,6 +76,19 @@ impl PinSet {
         self.try_pin(file, page).map_or_else(|| self.wait_for(file, page, || false), Ok)
     }
 
+    /// Finds a page that has been [opened](Pin::open), for a [`Glimpse`](crate::Glimpse), and starts
+    /// to bring its header and its byte at `offset` into the CPU's cache. Never blocks.
+    #[inline(always)]
+    pub fn find_open(&self, file: &PagedFile, page: PageNo, offset: usize) -> Option<OpenPage<'_>> {
+        let (frames, id) = (&*self.pool.frames, file.page_id(page));
+        let frame_id = frames.locate(id)?;
+        let frame = Some(&frames[frame_id]).filter(|frame| frame.latch.is_open())?;
+        frame.touch();
+        cpu_prefetch(frames.address(frame_id));
+        cpu_prefetch(frames.address(frame_id) + offset);
+        Some(OpenPage { frame, id })
+    }
+
     /// Starts to bring into the CPU's cache what pinning a page and reading it at `offset` needs.
     #[inline]
     pub fn warm_up(&self, file: &PagedFile, page: PageNo, offset: usize) {
@@ -107,7 +120,7 @@ impl PinSet {
         counts.insert(id, frame);
         self.most_pinned.set(self.most_pinned.get().max(counts.len()));
         let pin = self.guard(file, id, frame);
-        pin.frame.set_usage(pin.frame.usage() + 1);
+        pin.frame.touch();
         pin
     }
 
@@ -120,7 +133,7 @@ impl PinSet {
 impl Drop for PinSet {
     fn drop(&mut self) {
         // Only guards that were forgotten are still counted.
-        self.counts.get_mut().drain(|_, frame| self.pool.frames[frame].unpin());
+        self.counts.get_mut().values().for_each(|frame| self.pool.frames[frame].unpin());
     }
 }
 
@@ -157,19 +170,25 @@ impl Pin<'_> {
     /// Latches the page for reading.
     #[inline]
     pub fn read(&self) -> ReadLatch<'_> {
-        ReadLatch(self.frame.bytes.read())
+        ReadLatch(self.frame.latch.read())
     }
 
     /// Latches the page for reading, unless that means waiting.
     #[inline]
     pub fn try_read(&self) -> Option<ReadLatch<'_>> {
-        self.frame.bytes.try_read().map(ReadLatch)
+        self.frame.latch.try_read().map(ReadLatch)
+    }
+
+    /// Lets readers glimpse the page until it is next changed or evicted. `held` is its latch.
+    #[inline]
+    pub fn open(&self, held: &ReadLatch<'_>) {
+        self.frame.latch.open(&held.0);
     }
 
     /// Latches the page for writing.
     #[inline]
     pub fn write(&self) -> WriteLatch<'_> {
-        WriteLatch::new(self, self.frame.bytes.write())
+        WriteLatch::new(self, self.frame.latch.write())
     }
 
     /// Latches the page for tidying that can be done without: not if that means waiting, or if the
@@ -177,7 +196,7 @@ impl Pin<'_> {
     pub fn try_write(&self) -> Option<WriteLatch<'_>> {
         const LONG_BACKLOG: u64 = 4 << 20;
         self.pool().log().filter(|log| log.backlog() < LONG_BACKLOG)?;
-        Some(WriteLatch::new(self, self.frame.bytes.try_write()?))
+        Some(WriteLatch::new(self, self.frame.latch.try_write()?))
     }
 
     /// Whether the page will have to be written anyway.

@@ -157,7 +157,7 @@ pub fn replay(pins: &PinSet, lsn: Lsn, mut record: &[u8]) -> Result<()> {
             }
             _ => pins.pin(&file, number)?,
         };
-        let mut bytes = pin.frame.bytes.write();
+        let mut bytes = pin.frame.latch.write();
         let page = as_page_mut(&mut bytes);
         apply(edits, page)
             .ok_or_else(|| pin.corrupt("a log record that changes it is malformed"))?;

@@ -22,7 +22,7 @@ impl Pool {
         let (mut copied, mut newest) = (0, Lsn::default());
         for (&id, copy) in run.iter().zip(outbox.as_chunks_mut::<PAGE_SIZE>().0) {
             let frame = &self.frames[id];
-            let Some(bytes) = frame.bytes.try_read() else { break };
+            let Some(bytes) = frame.latch.try_read() else { break };
             copy.copy_from_slice(&bytes);
             frame.set_dirty(false);
             drop(bytes);
@@ -60,7 +60,7 @@ impl Pool {
             // A page that has gone, or is clean, was written by its evictor.
             let done = if run.is_empty() { Ok(1) } else { self.write_back(&run) };
             if let Ok(0) = done {
-                drop(self.frames[run[0]].bytes.read());
+                drop(self.frames[run[0]].latch.read());
             }
             run.drain(..).for_each(|id| self.frames[id].unpin());
             rest = &rest[done?..];

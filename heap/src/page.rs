@@ -14,7 +14,7 @@
 
 use forescan_bufmgr::page::{FLAGS_AT, field};
 use forescan_bufmgr::slotted::{self, Slot, Slotted};
-use forescan_bufmgr::{Damage, Page, PageKind, PageMut, SlotNo};
+use forescan_bufmgr::{Damage, Page, PageKind, PageMut, SlotNo, cpu_prefetch};
 
 use crate::{Fate, Horizon, Stamp, Viewer, Xid};
 
@@ -127,10 +127,11 @@ impl<'a> HeapPage<'a> {
         slotted::slot_at(slot.index())
     }
 
-    /// Where in this page the row under a slot begins, if there is one.
+    /// Starts to bring the row under a slot into the CPU's cache.
     #[inline]
-    pub fn offset_of_row(self, slot: SlotNo) -> usize {
-        self.slotted.slot(slot.index()).map_or(0, |slot| slot.offset() + VERSION_HEADER)
+    pub fn warm_up_row(self, slot: SlotNo) {
+        let offset = self.slotted.slot(slot.index()).map_or(0, |slot| slot.offset());
+        cpu_prefetch(self.slotted.page().as_ptr().addr() + offset + VERSION_HEADER);
     }
 
     /// Whether every chain has one version, which everybody sees.

@@ -24,7 +24,7 @@ pub(crate) use worker::Workers;
 
 /// Names a queue among those of its disk. Ids count up from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct QueueId(pub u32);
+pub struct QueueId(pub u16);
 
 /// One way of carrying out reads. It finishes every request that it is given.
 pub(crate) trait Driver: Send + Sync {

@@ -35,6 +35,7 @@ impl QueuePool {
         limit: usize,
         make_driver: impl Fn() -> io::Result<Box<dyn Driver>> + Send + Sync + 'static,
     ) -> Arc<Self> {
+        let limit = limit.min(u16::MAX.into());
         let state = Mutex::new(State { slots: Vec::new(), idle: Vec::new(), limit });
         Arc::new(Self { make_driver: Box::new(make_driver), state })
     }
@@ -50,7 +51,7 @@ impl QueuePool {
             let index = state.slots.len();
             match (self.make_driver)() {
                 Ok(driver) => {
-                    let queue = Queue::new(QueueId(index as u32), driver);
+                    let queue = Queue::new(QueueId(index as u16), driver);
                     state.slots.push(Slot { queue, leases: 0 });
                     state.idle.push(index);
                 }

@@ -1,0 +1,176 @@
+//! A frame's latch, and a way to read quiet pages without touching it.
+//!
+//! A pin and a latch are four writes to the frame's cache line. When threads scan the same pages,
+//! those lines spend their time moving between cores. So a reader may *open* a page that it expects
+//! nobody to change, and later readers *glimpse* it, writing only to a notice of their own:
+//!
+//! ```text
+//!  reader                              writer, or eviction
+//!  put the frames on a notice          take the latch, and close the page
+//!  ─────── fence ───────               ─────── fence ───────
+//!  read those that are still open      wait until no notice names the frame
+//!  take the notice down                change the bytes
+//! ```
+//!
+//! Whichever fence comes second sees the other side's write, so the two never overlap. Closing is
+//! slower than latching, which is why pages are not open by default.
+
+#![allow(unsafe_code)]
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
+
+use forescan_aio::Buffer;
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use crate::frame::Frame;
+use crate::{Page, PageId, page};
+
+/// The most pages in one glimpse.
+pub const MOST_GLIMPSED: usize = 32;
+
+/// One for each glimpse under way in the process. A reader that finds none free takes latches.
+static NOTICES: [Notice; 64] = [const { Notice::blank() }; 64];
+
+#[repr(align(64))]
+struct Notice {
+    /// How many of `latches` count. Zero means that the notice is free.
+    len: AtomicUsize,
+    latches: [AtomicUsize; MOST_GLIMPSED],
+}
+
+impl Notice {
+    const fn blank() -> Self {
+        Self { len: AtomicUsize::new(0), latches: [const { AtomicUsize::new(0) }; MOST_GLIMPSED] }
+    }
+
+    /// Each thread tries a different one first, which so stays in its own core's cache.
+    #[inline]
+    fn claim(len: usize) -> Option<&'static Self> {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static FIRST: usize = THREADS.fetch_add(1, Relaxed) % NOTICES.len());
+        let (earlier, later) = NOTICES.split_at(FIRST.with(|first| *first));
+        let claim = |notice: &&Self| notice.len.compare_exchange(0, len, Acquire, Relaxed).is_ok();
+        later.iter().chain(earlier).find(claim)
+    }
+
+    fn names(&self, latch: &Latch) -> bool {
+        let named = &self.latches[..self.len.load(Acquire)];
+        named.iter().any(|address| address.load(Acquire) == latch.address())
+    }
+}
+
+/// Guards a frame's bytes: a reader-writer lock whose writers also wait for glimpses.
+pub(crate) struct Latch {
+    bytes: RwLock<Buffer>,
+    /// Set only under a read lock, and cleared only under the write lock.
+    is_open: AtomicBool,
+}
+
+impl Latch {
+    pub(crate) fn new(buffer: Buffer) -> Self {
+        Self { bytes: RwLock::new(buffer), is_open: AtomicBool::new(false) }
+    }
+
+    #[inline]
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    #[inline]
+    pub(crate) fn read(&self) -> RwLockReadGuard<'_, Buffer> {
+        self.bytes.read()
+    }
+
+    #[inline]
+    pub(crate) fn try_read(&self) -> Option<RwLockReadGuard<'_, Buffer>> {
+        self.bytes.try_read()
+    }
+
+    #[inline]
+    pub(crate) fn write(&self) -> RwLockWriteGuard<'_, Buffer> {
+        let guard = self.bytes.write();
+        if self.is_open() {
+            self.close();
+        }
+        guard
+    }
+
+    /// Gives up on an open page too, as closing it may mean waiting.
+    pub(crate) fn try_write(&self) -> Option<RwLockWriteGuard<'_, Buffer>> {
+        self.bytes.try_write().filter(|_| !self.is_open())
+    }
+
+    #[inline]
+    pub(crate) fn is_open(&self) -> bool {
+        self.is_open.load(Acquire)
+    }
+
+    /// Allows glimpses, until the next write.
+    #[inline]
+    pub(crate) fn open(&self, held: &RwLockReadGuard<'_, Buffer>) {
+        assert!(
+            std::ptr::eq(RwLockReadGuard::rwlock(held), &self.bytes),
+            "it is this page's latch"
+        );
+        self.is_open.store(true, Release);
+    }
+
+    #[cold]
+    fn close(&self) {
+        self.is_open.store(false, Relaxed);
+        fence(SeqCst);
+        for notice in &NOTICES {
+            while notice.names(self) {
+                std::thread::yield_now();
+            }
+        }
+    }
+}
+
+/// A page that was open a moment ago. Nothing keeps it so.
+#[derive(Clone, Copy)]
+pub struct OpenPage<'a> {
+    pub(crate) frame: &'a Frame,
+    pub(crate) id: PageId,
+}
+
+/// Keeps some pages in their frames and their bytes still, like a pin and a read latch on each.
+/// Its holder must not wait for a latch.
+pub struct Glimpse<'a> {
+    notice: &'static Notice,
+    pages: &'a [OpenPage<'a>],
+}
+
+impl<'a> Glimpse<'a> {
+    /// A glimpse of up to [`MOST_GLIMPSED`] pages, if there are any and a notice is free.
+    #[inline]
+    pub fn of(pages: &'a [OpenPage<'a>]) -> Option<Self> {
+        let pages = pages.get(..pages.len().clamp(1, MOST_GLIMPSED))?;
+        let notice = Notice::claim(pages.len())?;
+        for (address, page) in notice.latches.iter().zip(pages) {
+            address.store(page.frame.latch.address(), Release);
+        }
+        fence(SeqCst);
+        Some(Self { notice, pages })
+    }
+
+    /// The pages, as far as the first that has been closed since it was found.
+    #[inline]
+    pub fn pages(&self) -> impl Iterator<Item = &Page> {
+        self.pages.iter().map_while(|&OpenPage { frame, id }| {
+            // In this order: once the frame is seen open, it cannot be given to another page.
+            let is_ours = frame.latch.is_open() && frame.page() == id;
+            // SAFETY: the latch was open after the fence, so no writer had it then, and any later
+            // one sees the notice and waits in `close` until `self` is dropped.
+            is_ours.then(|| page::as_page(unsafe { &*frame.latch.bytes.data_ptr() }))
+        })
+    }
+}
+
+impl Drop for Glimpse<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.notice.len.store(0, Release);
+    }
+}
