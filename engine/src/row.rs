@@ -132,7 +132,9 @@ impl<'a> RowRef<'a> {
                 return Ok(number);
             }
             std::hint::cold_path();
-            if let Some(datum) = self.row.get(at)
+            // A call that could return into the caller's loop would cost that loop its registers.
+            if !T::IS_WORD
+                && let Some(datum) = self.row.get(at)
                 && let Some(value) = read(datum, stored)
             {
                 return Ok(value);

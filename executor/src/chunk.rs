@@ -80,21 +80,16 @@ impl Chunk {
 
     /// Lends up to `most` rows, from the current on.
     #[inline(always)]
-    pub(crate) fn lend<E>(
+    pub(crate) fn lend<C: ?Sized, E>(
         &mut self,
         most: usize,
-        mut each: impl FnMut(Row<'_>) -> Result<(), E>,
+        context: &C,
+        each: impl FnMut(Row<'_>, &C) -> Result<(), E>,
     ) -> Result<(), E> {
         let first = self.taken - 1;
         self.taken = first.saturating_add(most).min(self.origins.len());
-        let (store, width) = (&self.cells, self.width);
-        let mut rest = &store.cells()[first * width..];
-        for _ in first..self.taken {
-            let Some((cells, later)) = rest.split_at_checked(width) else { break };
-            rest = later;
-            each(Row { cells, store })?;
-        }
-        Ok(())
+        let cells = &self.cells.cells()[first * self.width..];
+        lend_each(cells, &self.cells, (self.taken - first, self.width), context, each)
     }
 
     /// Goes back to just before the row from `origin`, if it is in the chunk.
@@ -132,4 +127,24 @@ impl Chunk {
     pub(crate) fn origin(&self) -> Option<u16> {
         self.taken.checked_sub(1).map(|index| self.origins[index])
     }
+}
+
+/// The caller's loop, over at least one row. As a function of its own it has all the registers, and
+/// the compiler knows that nothing changes what its reference parameters point to.
+#[inline(never)]
+fn lend_each<C: ?Sized, E>(
+    mut rest: &[Cell],
+    store: &Cells,
+    (rows, width): (usize, usize),
+    context: &C,
+    mut each: impl FnMut(Row<'_>, &C) -> Result<(), E>,
+) -> Result<(), E> {
+    // With the first row done apart, the loop starts with the caller's sums in registers.
+    let Some(cells) = rest.split_off(..width) else { return Ok(()) };
+    each(Row { cells, store }, context)?;
+    for _ in 1..rows {
+        let Some(cells) = rest.split_off(..width) else { break };
+        each(Row { cells, store }, context)?;
+    }
+    Ok(())
 }

@@ -57,14 +57,16 @@ impl Scan {
         }
     }
 
-    /// Lends up to `most` rows that have been copied already, from the current on. The last becomes current.
+    /// Lends up to `most` rows that have been copied already, from the current on, each with
+    /// `context`. The last becomes current.
     #[inline(always)]
-    pub fn lend_rows<E>(
+    pub fn lend_rows<C: ?Sized, E>(
         &mut self,
         most: usize,
-        each: impl FnMut(Row<'_>) -> std::result::Result<(), E>,
+        context: &C,
+        each: impl FnMut(Row<'_>, &C) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        self.chunk().lend(most, each)
+        self.chunk().lend(most, context, each)
     }
 
     /// The current row failed the caller's filter, and does not count towards a limit.

@@ -72,11 +72,12 @@ impl Running {
         while self.advance()? {
             // With no filter to ask, the rest of the chunk goes through one tight loop.
             let most = if self.input.filter.is_some() { 1 } else { usize::MAX };
-            let (each, columns) = (&mut each, &*self.context.columns);
+            let each = &mut each;
             self.input.scan.lend_rows(
                 most,
+                &*self.context.columns,
                 #[inline(always)]
-                move |row| each(RowRef::new(row, columns)),
+                move |row, columns| each(RowRef::new(row, columns)),
             )?;
         }
         Ok(())

@@ -13,12 +13,16 @@ pub trait FromValue<'a>: Sized {
     /// The value, unless it is NULL, of another type, or out of this type's range.
     fn from_value(value: ValueRef<'a>) -> Option<Self>;
 
-    /// A short cut for numbers, from their stored bits. `None` means only to ask `from_value`.
+    /// A short cut for numbers, from their stored bits. `None` means only that it does not apply.
     #[doc(hidden)]
     #[inline(always)]
     fn from_word(_word: u64, _stored: Type) -> Option<Self> {
         None
     }
+
+    /// Whether `from_word` reads every value that `from_value` does.
+    #[doc(hidden)]
+    const IS_WORD: bool = false;
 }
 
 macro_rules! copied {
@@ -97,6 +101,8 @@ macro_rules! read_integers {
                 }
             }
 
+            const IS_WORD: bool = true;
+
             #[inline(always)]
             fn from_word(word: u64, stored: Type) -> Option<Self> {
                 if matches!(stored, Type::I32 | Type::I64) {
@@ -115,6 +121,8 @@ impl FromValue<'_> for f64 {
     fn from_value(value: ValueRef<'_>) -> Option<Self> {
         if let ValueRef::F64(value) = value { Some(value) } else { None }
     }
+
+    const IS_WORD: bool = true;
 
     #[inline(always)]
     fn from_word(word: u64, stored: Type) -> Option<Self> {
