@@ -11,8 +11,8 @@ mod drop_index;
 mod drop_table;
 mod import;
 mod info;
-mod replay;
 mod inspect;
+mod replay;
 mod scan;
 mod vacuum;
 

@@ -11,3 +11,4 @@ pub mod output;
 mod selection;
 mod settings;
 pub mod syntax;
+mod trace;

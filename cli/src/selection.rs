@@ -1,8 +1,8 @@
 //! Which rows `scan` and `delete` work on: options as text, then values of an index's columns.
 
-use std::io;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use anyhow::{Context, Result, anyhow};
 use forescan::{Column, Index, Record, Scan, Table, Type, Value};
@@ -73,6 +73,24 @@ impl Selection {
         };
         let bounds = (self.from.is_some() || self.to.is_some()).then_some(bounds);
         Ok(Some(IndexRanges { index, prefixes, bounds }))
+    }
+}
+
+/// The options as they were given, each after a space.
+impl fmt::Display for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let among = self.among.as_ref().map(|path| path.display().to_string());
+        let options = [
+            ("index", self.index.as_slice()),
+            ("eq", &self.eq),
+            ("from", self.from.as_slice()),
+            ("to", self.to.as_slice()),
+            ("in", among.as_slice()),
+        ];
+        for (option, values) in options {
+            values.iter().try_for_each(|value| write!(f, " --{option} {value}"))?;
+        }
+        Ok(())
     }
 }
 

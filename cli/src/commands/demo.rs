@@ -8,18 +8,19 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use forescan::{Database, Scan, Value};
+use forescan::{Database, Scan, Stats, Value};
 use indicatif::{HumanBytes, HumanCount};
 
 use self::place::Place;
 use crate::console;
 use crate::settings::{Io, Settings, close_after};
+use crate::trace::{self, Recording};
 
 const ROWS: u64 = 120_000;
 const CUSTOMERS: u64 = 10_000;
 const NOTE_BYTES: usize = 160;
 const LOAD_TIME: Duration = Duration::from_secs(4);
-/// For each scan without prefetching, of which there are eight.
+/// For each scan without prefetching, of which there are eight, and one more for a trace.
 const SCAN_TIME: Duration = Duration::from_secs(2);
 /// About that of a cloud volume.
 const LATENCY: Duration = Duration::from_millis(1);
@@ -29,11 +30,16 @@ const LATENCY: Duration = Duration::from_millis(1);
 #[command(after_help = "\
 Examples:
   forescan demo
+  forescan demo --trace demo.html
   forescan demo --dir /mnt/volume --latency 5ms")]
 pub struct Demo {
     /// Put the table in this folder, to try its disk [default: a temporary folder]
     #[arg(long, value_name = "FOLDER")]
     dir: Option<PathBuf>,
+
+    /// Draw the scan of scattered rows on a web page, with prefetching off and on
+    #[arg(long, value_name = "FILE.html")]
+    trace: Option<PathBuf>,
 }
 
 struct Query {
@@ -62,7 +68,7 @@ struct Run {
     rows: u64,
     sum: i64,
     time: Duration,
-    waits: u64,
+    stats: Stats,
 }
 
 impl Demo {
@@ -98,7 +104,11 @@ impl Demo {
         compare(&title, &real, folder)?;
         let latency = settings.latency.unwrap_or(LATENCY);
         let title = format!("With {latency:?} of simulated latency added to each read");
-        compare(&title, &Settings { latency: Some(latency), ..real }, folder)?;
+        let slow = Settings { latency: Some(latency), ..real };
+        compare(&title, &slow, folder)?;
+        if let Some(path) = &self.trace {
+            draw(path, &slow, folder)?;
+        }
         console::result(
             "\nAn index knows every page that a scan will need, so forescan asks for them early\n\
              and the reads overlap. Try it on a file of your own:\n\n  \
@@ -135,33 +145,70 @@ fn compare(title: &str, settings: &Settings, folder: &Path) -> Result<()> {
     };
     console::result(format_args!("\n{title}"))?;
     line(["", "rows", "prefetch off", "waits", "prefetch on", "waits", "speed-up"])?;
-    let with = |prefetch: bool| Settings { no_prefetch: !prefetch, ..settings.clone() };
     for query in &QUERIES {
-        let off = with(false).read(folder, |db| query.time(db, u64::MAX, SCAN_TIME))?;
-        let on = with(true).read(folder, |db| query.time(db, off.rows, Duration::MAX))?;
-        ensure!((off.rows, off.sum) == (on.rows, on.sum), "prefetching changed the rows");
+        let [off, on] = query.off_and_on(settings, folder, [None, None])?;
         let ms = |run: &Run| format!("{:.1} ms", run.time.as_secs_f64() * 1e3);
         let number = |number| HumanCount(number).to_string();
         line([
             query.name,
             &number(on.rows),
             &ms(&off),
-            &number(off.waits),
+            &number(off.stats.waits),
             &ms(&on),
-            &number(on.waits),
+            &number(on.stats.waits),
             &format!("{:.1}x", off.time.div_duration_f64(on.time)),
         ])?;
     }
     Ok(())
 }
 
+/// Runs the first query again, so that tracing is no part of the times that were printed.
+fn draw(path: &Path, settings: &Settings, folder: &Path) -> Result<()> {
+    let (query, recordings) = (&QUERIES[0], <[Recording; 2]>::default());
+    let [off, on] = query.off_and_on(settings, folder, recordings.each_ref().map(Some))?;
+    let runs = [(false, off), (true, on)].into_iter().zip(recordings).map(
+        |((prefetch, run), recording)| {
+            trace::Run::new(&with_prefetch(settings, prefetch), recording, Some(run.stats))
+        },
+    );
+    trace::write(path, &format!("A cold index scan of {}", query.name), &runs.collect::<Vec<_>>())?;
+    console::result(format_args!("\nOpen {} in a browser to see each read.", path.display()))
+}
+
+fn with_prefetch(settings: &Settings, prefetch: bool) -> Settings {
+    Settings { no_prefetch: !prefetch, ..settings.clone() }
+}
+
 impl Query {
+    /// Reads the same rows with prefetching off, then on.
+    fn off_and_on(
+        &self,
+        settings: &Settings,
+        folder: &Path,
+        [of_off, of_on]: [Option<&Recording>; 2],
+    ) -> Result<[Run; 2]> {
+        let with = |prefetch| with_prefetch(settings, prefetch);
+        let off = with(false).read(folder, |db| self.time(db, u64::MAX, SCAN_TIME, of_off))?;
+        let on = with(true).read(folder, |db| self.time(db, off.rows, Duration::MAX, of_on))?;
+        ensure!((off.rows, off.sum) == (on.rows, on.sum), "prefetching changed the rows");
+        Ok([off, on])
+    }
+
     /// Reads up to `limit` rows, cold, and stops early once `patience` has run out.
-    fn time(&self, db: &Database, limit: u64, patience: Duration) -> Result<Run> {
+    fn time(
+        &self,
+        db: &Database,
+        limit: u64,
+        patience: Duration,
+        recording: Option<&Recording>,
+    ) -> Result<Run> {
         let index = db.open_table("orders")?.open_index(self.index)?;
         index.pages().evict_everywhere()?;
         index.table().pages().evict_everywhere()?;
-        let scan = (self.narrow)(db.snapshot().scan(&index)).select(["cents"]);
+        let mut scan = (self.narrow)(db.snapshot().scan(&index)).select(["cents"]);
+        if let Some(recording) = recording {
+            scan = scan.trace(recording.listener());
+        }
         let (start, mut rows, mut sum) = (Instant::now(), scan.limit(limit).read_all().rows(), 0);
         let mut count = 0;
         for row in &mut rows {
@@ -173,6 +220,6 @@ impl Query {
                 break;
             }
         }
-        Ok(Run { rows: count, sum, time: start.elapsed(), waits: rows.stats().waits })
+        Ok(Run { rows: count, sum, time: start.elapsed(), stats: rows.stats() })
     }
 }

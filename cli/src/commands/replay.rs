@@ -15,6 +15,7 @@ use self::patterns::{Pattern, Workload};
 use crate::console;
 use crate::explain::Explain;
 use crate::settings::Settings;
+use crate::trace::{self, Recording};
 
 /// About that of a cloud volume.
 const LATENCY: Duration = Duration::from_millis(1);
@@ -25,7 +26,7 @@ const LATENCY: Duration = Duration::from_millis(1);
 The disk's latency is 1ms unless --latency is given. Time is virtual, so every run prints the same.
 
 Examples:
-  forescan replay jitter
+  forescan replay jitter --trace jitter.html
   forescan replay scattered --io-depth 16 --latency 5ms
   seq 1000 -1 1 | forescan replay - --no-prefetch --explain=json")]
 pub struct Replay {
@@ -49,25 +50,37 @@ pub struct Replay {
     #[arg(long, value_name = "STYLE", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "text")]
     explain: Option<Explain>,
+
+    /// Draw the reads and waits on a web page
+    #[arg(long, value_name = "FILE.html")]
+    trace: Option<PathBuf>,
 }
 
 impl Replay {
     pub fn run(self, settings: &Settings) -> Result<()> {
         let path = self.file.as_deref().unwrap_or(Path::new(""));
         let named = || Pattern::from_str(path.to_str()?, true).ok().filter(|_| !path.is_file());
-        let stats = match self.pattern.or_else(named) {
+        let recording = Recording::default();
+        let (name, stats) = match self.pattern.or_else(named) {
             Some(pattern) => {
                 let (pages, workload) = pattern.generate();
-                self.replay(pages.into_iter(), workload, settings)?
+                (pattern.name(), self.replay(pages.into_iter(), workload, settings, &recording)?)
             }
             None => {
-                let name = || path.display().to_string();
+                let name = || match path.to_str() {
+                    Some("-") => "standard input".into(),
+                    _ => path.display().to_string(),
+                };
                 let mut list = PageList::open(path).with_context(name)?;
-                let stats = self.replay(&mut list, Workload::default(), settings)?;
+                let stats = self.replay(&mut list, Workload::default(), settings, &recording)?;
                 list.finish().with_context(name)?;
-                stats
+                (name(), stats)
             }
         };
+        if let Some(path) = &self.trace {
+            let run = trace::Run::new(settings, recording, Some(stats.clone()));
+            trace::write(path, &format!("Replay of {name}"), &[run])?;
+        }
         console::result(format_args!(
             "{} in {:.3} ms of virtual time",
             console::count(stats.rows, "page visit", "page visits"),
@@ -86,6 +99,7 @@ impl Replay {
         pages: impl Iterator<Item = u32>,
         workload: Workload,
         settings: &Settings,
+        recording: &Recording,
     ) -> Result<Stats> {
         let settings = Settings {
             cache: settings.cache.or(workload.cache),
@@ -99,6 +113,9 @@ impl Replay {
         let mut replay = forescan::Replay::new(settings.builder()).cached(workload.cached);
         if let Some(visits) = stop_after {
             replay = replay.stop_after(visits);
+        }
+        if self.trace.is_some() {
+            replay = replay.trace(recording.listener());
         }
         Ok(replay.run(pages.take(limit.unwrap_or(usize::MAX)))?)
     }

@@ -2,8 +2,9 @@
 
 mod sum;
 
-use std::io::{self, IsTerminal};
+use std::io::{self, ErrorKind, IsTerminal};
 use std::num::NonZeroU64;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use forescan::{Column, Database, Stats, Table, ValueRef};
@@ -15,6 +16,7 @@ use crate::output::{Format, RowWriter};
 use crate::selection::{IndexRanges, Selection};
 use crate::settings::Settings;
 use crate::syntax::{self, Names};
+use crate::trace::{self, Recording};
 
 /// Print rows, in the order of an index or of the table
 #[derive(clap::Args)]
@@ -23,7 +25,8 @@ Examples:
   forescan scan shop orders --limit 10
   forescan scan shop orders --index by_customer --eq 42 --from 2024-01-01 --format jsonl
   forescan scan shop orders --index by_id --in ids.txt --columns id,total
-  forescan scan shop orders --index by_customer --to 100 --sum total --cold --explain")]
+  forescan scan shop orders --index by_customer --to 100 --sum total --cold --explain
+  forescan scan shop orders --index by_customer --sum total --cold --trace scan.html")]
 pub struct Scan {
     #[command(flatten)]
     path: TablePath,
@@ -56,6 +59,10 @@ pub struct Scan {
     #[arg(long, value_name = "STYLE", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "text")]
     explain: Option<Explain>,
+
+    /// Draw the scan's reads and waits on a web page; of repeats, the first and the last
+    #[arg(long, value_name = "FILE.html")]
+    trace: Option<PathBuf>,
 
     /// Before each run, drop the table and the index from all caches, or only from the pool
     #[arg(long, value_name = "CACHES", num_args = 0..=1, require_equals = true)]
@@ -104,18 +111,43 @@ impl Scan {
     fn run_each(&self, db: &Database, format: Format, settings: &Settings) -> Result<()> {
         let table = db.open_table(&self.path.table)?;
         let ranges = self.selection.resolve(&table)?;
-        for run in 0..self.repeat.get() {
+        let (runs, mut traced) = (self.repeat.get(), Vec::new());
+        for run in 0..runs {
             self.cool(&table, ranges.as_ref())?;
-            let scan = self.describe(db, &table, ranges.as_ref());
-            let stats = match (&self.sum, run) {
-                (Some(_), 0) => print_sum(scan, format)?,
-                (Some(_), _) => sum::of(scan)?.1,
-                (None, 0) => print_rows(scan, format)?,
-                (None, _) => scan.for_each(|_| Ok(()))?,
+            let mut scan = self.describe(db, &table, ranges.as_ref());
+            let is_traced = self.trace.is_some() && (run == 0 || run + 1 == runs);
+            let recording = is_traced.then(Recording::default);
+            if let Some(recording) = &recording {
+                scan = scan.trace(recording.listener());
+            }
+            let stats = match self.run_one(scan, format, run) {
+                // Whoever pipes the rows into `head` still gets a trace of what was read.
+                Err(error) if is_closed_pipe(&error) => None,
+                outcome => Some(outcome?),
             };
+            if let Some(recording) = recording {
+                let drawn = trace::Run::new(settings, recording, stats.clone());
+                traced.push(if runs > 1 { drawn.numbered(run + 1) } else { drawn });
+            }
+            let Some(stats) = stats else { break };
             self.explain.inspect(|style| style.print(&stats, run, settings));
         }
-        Ok(())
+        self.trace.as_ref().map_or(Ok(()), |path| trace::write(path, &self.title(), &traced))
+    }
+
+    fn run_one(&self, scan: forescan::Scan, format: Format, run: u64) -> Result<Stats> {
+        match (&self.sum, run) {
+            (Some(_), 0) => print_sum(scan, format),
+            (Some(_), _) => Ok(sum::of(scan)?.1),
+            (None, 0) => print_rows(scan, format),
+            (None, _) => Ok(scan.for_each(|_| Ok(()))?),
+        }
+    }
+
+    fn title(&self) -> String {
+        let reverse = if self.reverse { " --reverse" } else { "" };
+        let limit = self.limit.map(|rows| format!(" --limit {rows}")).unwrap_or_default();
+        format!("Scan of {}{}{reverse}{limit}", self.path.table, self.selection)
     }
 
     fn cool(&self, table: &Table, ranges: Option<&IndexRanges>) -> forescan::Result<()> {
@@ -149,6 +181,10 @@ impl Scan {
             (None, None) => scan,
         }
     }
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
 }
 
 fn print_sum(scan: forescan::Scan, format: Format) -> Result<Stats> {

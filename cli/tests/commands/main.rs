@@ -7,6 +7,7 @@ mod kills;
 mod replaying;
 mod scanning;
 mod syntax;
+mod tracing;
 mod upkeep;
 mod usage;
 

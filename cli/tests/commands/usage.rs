@@ -48,7 +48,7 @@ fn wrong_usage_is_status_2() {
     assert!(shell.files(".").is_empty());
 }
 
-fn closed_pipe() -> Stdio {
+pub fn closed_pipe() -> Stdio {
     std::io::pipe().unwrap().1.into()
 }
 

@@ -1,0 +1,92 @@
+//! A strip of pixels over a stretch of time, and the way that numbers are written.
+//!
+//! Marks go straight into the pixels: a canvas's own calls are too slow for a million of them.
+
+/** A colour, `#rrggbb` or `#rrggbbaa`, as `Plot` stores it. */
+function pixel(hex) {
+  const bytes = [1, 3, 5, 7].map((at) => parseInt(hex.slice(at, at + 2) || "ff", 16));
+  return new Uint32Array(Uint8Array.from(bytes).buffer)[0];
+}
+
+/** Its `y` counts up from the bottom. */
+class Plot {
+  constructor(canvas, from, to) {
+    this.width = canvas.width = Math.max(1, canvas.clientWidth);
+    this.height = canvas.height;
+    this.from = from;
+    this.to = to;
+    this.timePerPixel = (to - from) / this.width;
+    this.context = canvas.getContext("2d");
+    this.image = this.context.createImageData(this.width, this.height);
+    this.pixels = new Uint32Array(this.image.data.buffer);
+  }
+
+  x(time) {
+    return (time - this.from) / this.timePerPixel;
+  }
+
+  time(x) {
+    return this.from + x * this.timePerPixel;
+  }
+
+  /** Fills a rectangle, and at least a pixel of it each way. */
+  fill(left, right, bottom, top, colour) {
+    const [x0, y0] = [Math.floor(left), Math.floor(bottom)];
+    const x1 = Math.min(this.width, Math.max(x0 + 1, Math.floor(right)));
+    const y1 = Math.min(this.height, Math.max(y0 + 1, Math.floor(top)));
+    for (let y = Math.max(0, y0); y < y1; y++) {
+      const row = (this.height - 1 - y) * this.width;
+      for (let x = Math.max(0, x0); x < x1; x++) this.pixels[row + x] = colour;
+    }
+  }
+
+  /** For each column of pixels, how many events of these series are under way on average. */
+  load(allSeries) {
+    const steps = new Float64Array(this.width + 2);
+    const step = (time, by) => {
+      const x = Math.min(this.width, Math.max(0, this.x(time)));
+      const column = Math.floor(x);
+      steps[column] += by * (column + 1 - x);
+      steps[column + 1] += by * (x - column);
+    };
+    for (const series of allSeries) {
+      series.each(this.from, this.to, (i) => {
+        step(series.start[i], 1);
+        step(series.end[i], -1);
+      });
+    }
+    let sum = 0;
+    return steps.subarray(0, this.width).map((change) => (sum += change));
+  }
+
+  /** For each column of pixels up to `end`, the highest value of a level that events set. */
+  peaks(series, values, end) {
+    let i = series.before(this.from);
+    const columns = Math.max(0, Math.min(this.width, Math.ceil(this.x(end))));
+    return new Uint32Array(columns).map((_, x) => {
+      let peak = i > 0 ? values[i - 1] : 0;
+      for (; i < series.length && series.start[i] < this.time(x + 1); i++) peak = Math.max(peak, values[i]);
+      return peak;
+    });
+  }
+
+  show() {
+    this.context.putImageData(this.image, 0, 0);
+  }
+}
+
+function formatNumber(number, decimals = 0) {
+  return number.toLocaleString("en-US", { maximumFractionDigits: decimals });
+}
+
+function count(number, one, many = one + "s", decimals = 0) {
+  const text = formatNumber(number, decimals);
+  return `${text} ${text === "1" ? one : many}`;
+}
+
+/** A time in the unit that suits `size`, and to the nearest `precision`. */
+function formatTime(time, precision = time / 100, size = time) {
+  const [unit, name] = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"]].find(([unit]) => size >= unit) ?? [1, "ns"];
+  const decimals = Math.ceil(Math.log10(unit / Math.max(1, precision)) - 1e-9);
+  return `${formatNumber(time / unit, Math.max(0, decimals))} ${name}`;
+}
