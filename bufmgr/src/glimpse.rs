@@ -136,7 +136,9 @@ pub struct OpenPage<'a> {
 }
 
 /// Keeps some pages in their frames and their bytes still, like a pin and a read latch on each.
-/// Its holder must not wait for a latch.
+///
+/// Writers and evictors wait for it while they hold locks of their own. So its holder must not wait
+/// for any lock, nor bring in a page; and it must be dropped, not forgotten.
 pub struct Glimpse<'a> {
     notice: &'static Notice,
     pages: &'a [OpenPage<'a>],

@@ -163,7 +163,11 @@ impl Fetcher {
             match copied {
                 Ok(Copied::Row) => chunk.origins.push(origin),
                 Ok(Copied::Invisible) => {
-                    if page.is_some_and(|page| page.is_dead(item.tid.slot, self.horizon(plan))) {
+                    // A glimpsed page is all-visible, so the horizon's lock is never taken for one.
+                    let is_dead = |page: &HeapPage<'_>| {
+                        page.is_all_visible() || page.is_dead(item.tid.slot, self.horizon(plan))
+                    };
+                    if page.is_some_and(is_dead) {
                         dead.push(origin);
                     }
                 }
