@@ -39,6 +39,8 @@ use crate::{PageNo, PagedFile, PinSet};
 const MOVES_PER_ROUND: u32 = 8;
 /// Repeats take no frames, but their queue must not grow without bound.
 const MOST_REQUESTS: usize = 1 << 18;
+/// Preparing a read may fault its frames in, and the device can start on earlier reads meanwhile.
+const PAGES_PER_SUBMIT: usize = 128;
 
 /// A source's answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -315,6 +317,7 @@ impl ReadStream {
     }
 
     fn submit(&mut self, pins: &PinSet, window: &mut Window, queue: &Queue) {
+        let mut pages = 0;
         for (first, frames) in self.planned.drain(..) {
             let mut run = Run::new();
             let mut end_run = |run: &mut Run, end: u32| {
@@ -334,6 +337,11 @@ impl ReadStream {
                 }
             }
             end_run(&mut run, first.0 + frames.len() as u32);
+            pages += frames.len();
+            if pages >= PAGES_PER_SUBMIT {
+                queue.submit(&mut self.reads);
+                pages = 0;
+            }
         }
         if !self.reads.is_empty() {
             queue.submit(&mut self.reads);

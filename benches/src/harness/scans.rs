@@ -1,6 +1,7 @@
 //! The suite of index scans, in each cache state.
 
 use anyhow::Result;
+use forescan_aio::Buffer;
 
 use super::{Run, check, disk, selects, timed, warm_samples};
 use crate::contenders::{Cache, names};
@@ -43,7 +44,10 @@ impl Run<'_> {
             if cold {
                 disk::evict(&folder)?;
             }
-            let (time, scanned) = self.disk.slowly(|| timed(|| session.scan(scan)))?;
+            let (time, scanned) = self.disk.slowly(|| {
+                recall_memory()?;
+                timed(|| session.scan(scan))
+            })?;
             drop(session);
             check(scanned.answer, right)?;
             report.record(scan.name, Some(cache), contender.name(), &[time]).pages_read =
@@ -61,4 +65,11 @@ impl Run<'_> {
             Ok(time)
         })
     }
+}
+
+/// Touches and frees more memory than any scan needs. A virtual machine may give idle memory back to
+/// its host, and whichever contender touched it next would pay the host's page faults.
+fn recall_memory() -> Result<()> {
+    Buffer::allocate(256 << 10, 4096)?.iter_mut().for_each(|page| page[0] = 1);
+    Ok(())
 }
