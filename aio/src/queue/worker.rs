@@ -113,6 +113,13 @@ impl Crew {
                     request.file().raw().delay_read(request.offset(), request.missing_bytes());
                     request.perform();
                 });
+                // The scan answers a finished read with another. Letting it run first is cheaper
+                // than sleeping and being woken.
+                if state.jobs.is_empty() {
+                    state.on_their_way += 1;
+                    MutexGuard::unlocked(&mut state, thread::yield_now);
+                    state.on_their_way -= 1;
+                }
             }
             if state.is_closed {
                 return;
