@@ -25,6 +25,8 @@ pub(crate) const DELETED: u8 = 1;
 pub(crate) const DEAD: u8 = 1;
 /// More than a file's pages could fill.
 const MAX_LEVEL: u16 = 64;
+/// Four steps of a binary search.
+const WARM_PARTS: usize = 16;
 pub(crate) const TOO_SHORT: Damage = Damage("an index entry is too short");
 
 type Checked<T> = Result<T, Damage>;
@@ -147,15 +149,18 @@ impl<'a> Node<'a> {
         suffix: usize,
         before: impl Fn(&[u8]) -> bool,
     ) -> Checked<usize> {
-        let (mut low, mut high) = (start, self.len());
+        let (mut low, mut high, mut warm_span) = (start, self.len(), usize::MAX);
         while low < high {
-            let middle = low.midpoint(high);
-            // Inner pages stay in the CPU's cache, but a leaf is rarely there: ask for both ways on.
-            if suffix == 0 && high - low > 4 {
-                for next in [low.midpoint(middle), middle.midpoint(high)] {
-                    cpu_prefetch(self.slotted.page().as_ptr().addr() + self.slot(next).offset());
+            // Inner pages stay in the CPU's cache, but a leaf is rarely there. Asking at once for all
+            // that the next few steps may compare makes their misses overlap.
+            if suffix == 0 && (8..=warm_span).contains(&(high - low)) {
+                for nth in 1..WARM_PARTS {
+                    let slot = self.slot(low + (high - low) * nth / WARM_PARTS);
+                    cpu_prefetch(self.slotted.page().as_ptr().addr() + slot.offset());
                 }
+                warm_span = (high - low) / WARM_PARTS;
             }
+            let middle = low.midpoint(high);
             let entry = self.entry(middle)?;
             if before(entry.get(..entry.len().wrapping_sub(suffix)).ok_or(TOO_SHORT)?) {
                 low = middle + 1;

@@ -3,7 +3,7 @@
 //! A search holds nothing between pages, so it can stop at one that is not in the pool, and go on
 //! from there later. That is what lets a scan look ahead without ever blocking.
 
-use forescan_bufmgr::{At, PageNo, Pin, PinSet, Result};
+use forescan_bufmgr::{At, PAGE_SIZE, PageNo, Pin, PinSet, Result};
 use smallvec::SmallVec;
 
 use crate::node::{Node, Target, compare};
@@ -150,6 +150,10 @@ impl BTree {
                 None if node.level() <= level => return visit(&pin, node, step).map(Some),
                 None => node.route(target).and_then(|index| node.downlink(index)).at(&pin)?.1,
             };
+            if node.level() == 1 {
+                // A leaf's high key and first entry are usually at its end.
+                pins.warm_up(&self.file, next, PAGE_SIZE - 1);
+            }
             passing(std::mem::replace(&mut step.page, next));
         }
     }
