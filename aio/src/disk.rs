@@ -32,7 +32,8 @@ pub struct Options {
     pub method: Method,
     /// Whether to bypass the operating system's cache.
     pub direct: bool,
-    /// Whether the kernel may guess what to read next. An engine that prefetches knows better.
+    /// Whether the kernel may guess what to read after short reads too. An engine that prefetches
+    /// knows better.
     pub kernel_read_ahead: bool,
     /// Added to every read, to imitate a slower device. Delays overlap wherever reads would:
     /// always, except under [`Method::Sync`] with direct I/O.
@@ -132,6 +133,14 @@ impl Disk {
     /// Whether page files bypass the operating system's cache.
     pub fn is_direct(&self) -> bool {
         self.0.options.direct
+    }
+
+    /// Whether the operating system reads ahead of long reads that follow each other up a file.
+    pub fn follows_runs(&self) -> bool {
+        cfg!(target_os = "linux")
+            && self.method() != "simulated"
+            && !self.is_direct()
+            && self.added_latency().is_zero()
     }
 
     /// See [`Options::latency`].
@@ -241,11 +250,6 @@ impl Disk {
     /// If no queue of this disk has that id.
     pub fn queue_by_id(&self, id: QueueId) -> Queue {
         self.0.queues.get(id).expect("the id names a queue of this disk")
-    }
-
-    /// Runs the completions that are ready in every queue, without blocking.
-    pub fn reap_all(&self) {
-        self.0.queues.each(Queue::reap);
     }
 
     /// Blocks until every read submitted before the call has completed.

@@ -57,7 +57,7 @@ pub(crate) trait RawFile: Send + Sync {
     }
 
     #[cfg(target_os = "linux")]
-    fn descriptor(&self) -> Option<std::os::fd::RawFd> {
+    fn descriptor_to_read(&self, _bytes: usize) -> Option<std::os::fd::RawFd> {
         None
     }
 }

@@ -3,9 +3,11 @@
 use std::fs::{self, TryLockError};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, IoSliceMut};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::panic::Location;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -13,11 +15,14 @@ use std::time::{Duration, Instant};
 use {
     rustix::fs::{Advice, OFlags, fadvise},
     std::num::NonZeroU64,
-    std::os::fd::{AsRawFd, RawFd},
+    std::os::fd::RawFd,
 };
 
 use crate::disk::{FileSystem, Lock, LockMode, Options};
 use crate::file::{Content, Mode, RawFile};
+
+/// A read this long is almost surely part of a longer run, so the kernel's guesses waste little.
+pub(crate) const RUN_BYTES: usize = 128 << 10;
 
 pub(crate) struct OsFileSystem {
     options: Options,
@@ -90,16 +95,23 @@ impl FileSystem for OsFileSystem {
             let message = format!("its file system does not support direct I/O ({error})");
             return Err(io::Error::new(io::ErrorKind::Unsupported, message));
         }
-        #[cfg(target_os = "linux")]
-        if !self.options.kernel_read_ahead {
-            let _ = fadvise(&file, 0, None, Advice::Random);
-        }
-        Ok(Box::new(OsFile { file, direct, latency }))
+        let is_exact = !direct && !self.options.kernel_read_ahead && stop_read_ahead(&file);
+        Ok(Box::new(OsFile { file, for_runs: is_exact.then(OnceLock::new), direct, latency }))
     }
 
     fn open_nameless(&self, dir: &Path) -> io::Result<Box<dyn RawFile>> {
         Ok(Box::new(OsFile::plain(tempfile::tempfile_in(dir)?)))
     }
+}
+
+#[cfg(target_os = "linux")]
+fn stop_read_ahead(file: &fs::File) -> bool {
+    fadvise(file, 0, None, Advice::Random).is_ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn stop_read_ahead(_: &fs::File) -> bool {
+    false
 }
 
 #[cfg(target_os = "linux")]
@@ -128,13 +140,28 @@ impl Drop for LockedFolder {
 
 struct OsFile {
     file: fs::File,
+    /// If the kernel's read-ahead is off for `file`: the same file with it on, opened on first use.
+    for_runs: Option<OnceLock<Option<fs::File>>>,
     direct: bool,
     latency: Duration,
 }
 
 impl OsFile {
     fn plain(file: fs::File) -> Self {
-        Self { file, direct: false, latency: Duration::ZERO }
+        Self { file, for_runs: None, direct: false, latency: Duration::ZERO }
+    }
+
+    /// The handle for a read of this length. Only the kernel's own read-ahead fills its cache in
+    /// large pieces, which can be twice as fast, so long reads go through a handle that has it.
+    fn reader(&self, bytes: usize) -> &fs::File {
+        // Not by its path, which may lead elsewhere by now.
+        let reopen = || fs::File::open(format!("/proc/self/fd/{}", self.file.as_raw_fd())).ok();
+        let for_runs = self.for_runs.as_ref().filter(|_| bytes >= RUN_BYTES);
+        for_runs.and_then(|file| file.get_or_init(reopen).as_ref()).unwrap_or(&self.file)
+    }
+
+    fn reader_for(&self, into: &[IoSliceMut<'_>]) -> &fs::File {
+        self.reader(into.iter().map(|slice| slice.len()).sum())
     }
 }
 
@@ -150,9 +177,10 @@ impl RawFile for OsFile {
     }
 
     fn read_at(&self, into: &mut [IoSliceMut<'_>], offset: u64) -> io::Result<usize> {
+        let file = self.reader_for(into);
         match into {
-            [only] => self.file.read_at(only, offset),
-            _ => Ok(rustix::io::preadv(&self.file, into, offset)?),
+            [only] => file.read_at(only, offset),
+            _ => Ok(rustix::io::preadv(file, into, offset)?),
         }
     }
 
@@ -176,7 +204,7 @@ impl RawFile for OsFile {
             #[cfg(target_os = "linux")]
             (false, into, offset) => {
                 let flags = rustix::io::ReadWriteFlags::NOWAIT;
-                Ok(rustix::io::preadv2(&self.file, into, offset, flags)?)
+                Ok(rustix::io::preadv2(self.reader_for(into), into, offset, flags)?)
             }
             _ => Err(io::ErrorKind::WouldBlock.into()),
         }
@@ -211,7 +239,7 @@ impl RawFile for OsFile {
     }
 
     #[cfg(target_os = "linux")]
-    fn descriptor(&self) -> Option<RawFd> {
-        Some(self.file.as_raw_fd())
+    fn descriptor_to_read(&self, bytes: usize) -> Option<RawFd> {
+        Some(self.reader(bytes).as_raw_fd())
     }
 }

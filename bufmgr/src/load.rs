@@ -39,27 +39,24 @@ impl PinSet {
             }
             let queue = self.traffic.borrow().busy_queue();
             if let Some(queue) = queue.filter(|_| unissued) {
-                wait.begin();
-                queue.wait(&|| false);
+                wait.block(|| queue.wait(&|| false));
                 continue;
             }
             let frame_id = pool.frame_for(id)?;
             let frame = &pool.frames[frame_id];
             let mut outcome = Ok(());
             if frame.begin_load(None) {
-                wait.begin();
                 self.traffic.borrow_mut().count_demand_read(file.role);
                 // Holding the latch gives other waiters something to wait on.
                 let mut bytes = frame.latch.write();
                 let into = page::as_page_mut(&mut bytes);
-                outcome = self.timed(file.role, page, || file.read(page, into));
+                outcome = wait.block(|| self.timed(file.role, page, || file.read(page, into)));
                 frame.end_load(outcome.is_ok());
                 if outcome.is_ok() {
                     return Ok(self.adopt(file, id, frame_id));
                 }
             } else if frame.state().status() == Status::Loading {
-                wait.begin();
-                self.help_load(frame);
+                wait.block(|| self.help_load(frame));
             }
             frame.unpin();
             outcome?;
@@ -145,11 +142,16 @@ struct Wait<'a> {
 }
 
 impl Wait<'_> {
-    fn begin(&mut self) {
+    fn block<T>(&mut self, on: impl FnOnce() -> T) -> T {
+        let (disk, traffic) = (self.pins.pool().disk(), &self.pins.traffic);
+        let start = disk.now();
         if self.since.is_none() {
-            self.since = Some(self.pins.pool().disk().now());
-            self.pins.traffic.borrow_mut().count_wait();
+            self.since = Some(start);
+            traffic.borrow_mut().count_wait();
         }
+        let outcome = on();
+        traffic.borrow_mut().pace.after_blocking(disk.now().saturating_sub(start));
+        outcome
     }
 }
 

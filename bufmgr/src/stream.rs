@@ -19,6 +19,7 @@ mod sequence;
 mod traffic;
 mod window;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use budget::Budget;
@@ -297,11 +298,15 @@ impl ReadStream {
             return;
         }
         let Some(queue) = traffic.queue(pool.disk()) else { return };
+        let (pace, os_follows_runs) = (traffic.pace, pool.disk().follows_runs());
         drop(traffic);
         // Finding frames can block on a write, so it comes before any is marked as loading.
         while self.planned.len() < slots
             && let Some((pages, forming)) = window.next_read()
             && self.pattern.should_issue(forming, stop)
+            && !(os_follows_runs
+                && pace.takes_turns(forming)
+                && self.follows_a_read(window, &pages))
         {
             window.count_read();
             let frame_for = |page| pool.try_frame_for(self.file.page_id(PageNo(page))).ok()?;
@@ -314,6 +319,14 @@ impl ReadStream {
             }
         }
         self.submit(pins, window, &queue);
+    }
+
+    /// Whether the page before `pages` is in a read that has not ended.
+    fn follows_a_read(&self, window: &mut Window, pages: &Range<u32>) -> bool {
+        let is_loading = |frame| self.budget.frames[frame].state().status() == Status::Loading;
+        self.planned.iter().any(|(first, run)| first.0 + run.len() as u32 == pages.start)
+            || matches!(window.hold(PageNo(pages.start.wrapping_sub(1))),
+                Some(Hold::Read(frame)) if is_loading(frame))
     }
 
     fn submit(&mut self, pins: &PinSet, window: &mut Window, queue: &Queue) {

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::{Driver, QueuePool, Request};
 use crate::disk::Options;
+use crate::os::RUN_BYTES;
 
 /// Hints that work look like hits, so it takes a long run of hits to prove them needless.
 const HINTS_AFTER_A_MISS: usize = 1024;
@@ -39,7 +40,7 @@ struct State {
 
 struct Queued {
     request: Request,
-    is_hinted: bool,
+    wants_hint: bool,
     /// When the added latency ends, if it runs from submission as a hinted read's would.
     due: Option<Instant>,
 }
@@ -48,7 +49,7 @@ impl Queued {
     fn hint(&mut self) {
         let request = &self.request;
         request.file().raw().start_read_ahead(request.offset(), request.missing_bytes() as u64);
-        self.is_hinted = true;
+        self.wants_hint = false;
     }
 }
 
@@ -58,8 +59,11 @@ impl Driver for OnDemand {
         let mut state = self.state.lock();
         for request in requests {
             let due = due.filter(|_| request.file().holds_pages());
-            let mut queued = Queued { request, is_hinted: false, due };
-            if state.hints_left > 0 {
+            // A hint for the head of a run would get in the way of the kernel's own read-ahead.
+            let heads_run = request.missing_bytes() >= RUN_BYTES
+                && !state.queued.iter().any(|q| q.request.file().path() == request.file().path());
+            let mut queued = Queued { request, wants_hint: !heads_run, due };
+            if state.hints_left > 0 && queued.wants_hint {
                 state.hints_left -= 1;
                 queued.hint();
             }
@@ -74,7 +78,7 @@ impl Driver for OnDemand {
         if !request.fill_from_cache() && !self.direct {
             let mut state = self.state.lock();
             state.hints_left = HINTS_AFTER_A_MISS;
-            state.queued.iter_mut().filter(|queued| !queued.is_hinted).for_each(Queued::hint);
+            state.queued.iter_mut().filter(|queued| queued.wants_hint).for_each(Queued::hint);
         }
         match due {
             Some(due) => thread::sleep(due.saturating_duration_since(Instant::now())),

@@ -119,7 +119,8 @@ impl Ring {
             }
             // io_uring takes the greatest offset to mean "the file's current position".
             let is_in_range = i64::try_from(request.offset()).is_ok();
-            match (state.refusal, request.file().raw().descriptor()) {
+            let descriptor = request.file().raw().descriptor_to_read(request.missing_bytes());
+            match (state.refusal, descriptor) {
                 _ if request.missing_bytes() == 0 => ended.push((request, Ok(()))),
                 (None, Some(fd)) if is_in_range => self.push(state, request, types::Fd(fd)),
                 (errno, _) => ended.push((request, failure(errno.unwrap_or(libc::EINVAL)))),

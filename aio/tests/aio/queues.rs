@@ -109,7 +109,7 @@ fn threads_that_share_a_queue_lose_no_wake_up() {
                     for round in 0..150 {
                         let outcomes = rig.submit(queue, [(round, 1), (number, 2)]);
                         if (round + number) % 3 == 0 {
-                            rig.disk.reap_all();
+                            queue.reap();
                         }
                         outcomes.iter().rev().for_each(|o| o.wait(queue).assert_right());
                         // Later traffic would hide a lost wake-up.

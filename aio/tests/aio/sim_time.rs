@@ -86,7 +86,7 @@ fn a_held_read_stays_in_flight_and_sees_the_file_as_it_is_at_the_end() {
     thread::scope(|scope| {
         scope.spawn(|| outcome.wait(&queue));
         hold.wait_for_blocked(1);
-        rig.disk.reap_all();
+        queue.reap();
         assert!(!outcome.is_done());
         rig.file.set_size(0).unwrap();
         hold.release();
