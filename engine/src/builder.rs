@@ -13,6 +13,8 @@ const LEAST_MEMORY: usize = 1 << 20;
 /// Frames are numbered with 32 bits.
 const MOST_FRAMES: usize = 1 << 31;
 const MOST_IO_DEPTH: usize = 1024;
+/// Keeps every clock far from overflow.
+const MOST_LATENCY: Duration = Duration::from_secs(3600);
 
 /// How pages are read ahead.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -206,6 +208,9 @@ impl Builder {
         })?;
         if !(1..=MOST_IO_DEPTH).contains(&self.pool.io_depth) {
             return Err(Error::invalid(format!("the I/O depth must be from 1 to {MOST_IO_DEPTH}")));
+        }
+        if self.latency > MOST_LATENCY {
+            return Err(Error::invalid("the simulated latency must be at most an hour"));
         }
         Ok(())
     }

@@ -39,7 +39,7 @@ pub(crate) struct WeakDatabase(Weak<Open>);
 
 impl WeakDatabase {
     pub(crate) fn upgrade(&self) -> Result<Database> {
-        self.0.upgrade().map(Database).ok_or(Error::Ended("database"))
+        self.0.upgrade().map(Database).ok_or(Error::Ended { what: "database" })
     }
 }
 

@@ -38,7 +38,7 @@ pub enum Error {
     #[error("there is no {what} {name:?}; {}", list(existing))]
     #[non_exhaustive]
     NotFound {
-        /// `"table"`, `"index"` or `"column"`.
+        /// What was looked for, for people: `"table"`, say.
         what: &'static str,
         /// The name asked for.
         name: String,
@@ -66,9 +66,13 @@ pub enum Error {
         differences: Vec<String>,
     },
 
-    /// A value, a setting or a request makes no sense. The message says why.
-    #[error("{0}")]
-    Invalid(String),
+    /// A value, a setting or a request makes no sense.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Invalid {
+        /// Why, for people.
+        message: String,
+    },
 
     /// A limit is exceeded.
     #[error("{what} is {size}, and the limit is {limit}")]
@@ -94,8 +98,8 @@ pub enum Error {
         detail: String,
     },
 
-    /// The operating system refused. If it was a write, the database takes no more until it is
-    /// opened again; a commit that failed so is then either whole or absent.
+    /// The operating system refused. If that was a write of the log or of a table in use, the database
+    /// takes no more until it is opened again; a commit that failed so is then either whole or absent.
     #[error("cannot {operation} {}: {cause}", path.display())]
     #[non_exhaustive]
     Io {
@@ -146,8 +150,12 @@ pub enum Error {
     ReadOnly,
 
     /// The database has been closed, or the transaction has ended.
-    #[error("the {0} has ended, and cannot be used any more")]
-    Ended(&'static str),
+    #[error("the {what} has ended, and cannot be used any more")]
+    #[non_exhaustive]
+    Ended {
+        /// What has, for people.
+        what: &'static str,
+    },
 
     /// Every page of the cache stayed in use for seconds on end. Use a larger cache.
     #[error("every page of the cache is in use; use a larger cache or fewer threads")]
@@ -166,9 +174,10 @@ fn list(names: &[String]) -> String {
 }
 
 impl Error {
+    /// An [`Invalid`](Self::Invalid), for a [`Row`](trait@crate::Row) of your own to refuse a value with.
     #[cold]
-    pub(crate) fn invalid(message: impl Into<String>) -> Self {
-        Self::Invalid(message.into())
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::Invalid { message: message.into() }
     }
 
     #[cold]
@@ -198,13 +207,13 @@ impl Error {
 
 impl From<InvalidSchema> for Error {
     fn from(error: InvalidSchema) -> Self {
-        Self::Invalid(error.to_string())
+        Self::invalid(error.to_string())
     }
 }
 
 impl From<InvalidValue> for Error {
     fn from(error: InvalidValue) -> Self {
-        Self::Invalid(error.to_string())
+        Self::invalid(error.to_string())
     }
 }
 

@@ -1,3 +1,5 @@
+//! An embedded relational storage engine whose index scans prefetch.
+//!
 #![doc = include_str!("guide.md")]
 #![forbid(unsafe_code)]
 

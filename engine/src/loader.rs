@@ -94,7 +94,7 @@ impl<R> Loader<R> {
     fn add<'v>(&mut self, values: impl Iterator<Item = ValueRef<'v>>) -> Result<()> {
         let mut row = Datums::from_elem(Datum::Null, self.positions.len());
         self.shape.encode((&self.positions, values), &mut row, &mut self.encoded)?;
-        let stored = self.table.as_mut().ok_or(Error::Ended("load"))?.push(&self.encoded);
+        let stored = self.table.as_mut().ok_or(Error::Ended { what: "load" })?.push(&self.encoded);
         stored.inspect_err(|_| self.table = None)?;
         self.rows += 1;
         Ok(())
@@ -102,7 +102,7 @@ impl<R> Loader<R> {
 
     /// Creates the table, durably. Snapshots from before see it as empty.
     pub fn commit(self) -> Result<Table<R>> {
-        let heap = self.table.ok_or(Error::Ended("load"))?.finish()?;
+        let heap = self.table.ok_or(Error::Ended { what: "load" })?.finish()?;
         let table = TableState::new(self.name, heap, self.fill_factor, self.shape, self.rows);
         Ok(Table::in_stored_order(
             self.db.downgrade(),

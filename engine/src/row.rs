@@ -39,7 +39,7 @@ pub type Record = Vec<Value>;
 /// # Ok::<(), forescan::Error>(())
 /// ```
 pub trait Row: Sized + 'static {
-    /// Builds one from a value for each of its columns.
+    /// Builds one from a value for each of its columns, in its own order.
     fn from_ref(row: RowRef<'_>) -> Result<Self>;
 
     /// A value for each of its columns.
@@ -152,8 +152,13 @@ impl<'a> RowRef<'a> {
             .map(|(datum, column)| ValueRef::from_datum(datum, column.ty()))
     }
 
-    /// An owned copy. `R`'s fields are filled by position, so it must be the scan's own row type.
-    pub fn to_row<R: Row>(self) -> Result<R> {
+    /// An owned copy, as the scan's own row type. It checks the columns' names each time, which
+    /// [`Scan::rows`](crate::Scan::rows) has no need to.
+    pub fn to_row<R: TypedRow>(self) -> Result<R> {
+        if !R::columns().iter().map(Column::name).eq(self.columns.iter().map(Column::name)) {
+            let name = std::any::type_name::<R>();
+            return Err(Error::invalid(format!("the scan is not of {name}: use `select_as`")));
+        }
         R::from_ref(self)
     }
 }

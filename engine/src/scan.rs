@@ -146,12 +146,14 @@ impl<R> Scan<R> {
             values.extend(key.values().map(ValueRef::to_value));
             ends.push(values.len());
         }
-        self.request.prefixes = Some((values, ends));
+        if self.request.prefixes.replace((values, ends)).is_some() {
+            self.fail(Error::invalid("a scan takes `prefix` or `prefixes` once: give a tuple"));
+        }
         self
     }
 
     /// Only rows whose next index column, after any prefix, lies in this range of values. The range
-    /// runs from low to high even on a descending column, and NULL is in none.
+    /// runs from low to high even on a descending column, and NULL is in none that has a bound.
     pub fn range<V: AsValue>(self, range: impl RangeBounds<V>) -> Self {
         self.ranges([range])
     }
@@ -162,12 +164,13 @@ impl<R> Scan<R> {
         ranges: impl IntoIterator<Item = impl RangeBounds<V>>,
     ) -> Self {
         let owned = |bound: Bound<&V>| bound.map(|value| value.as_value().to_value());
-        self.request.bounds = Some(
-            ranges
-                .into_iter()
-                .map(|range| [owned(range.start_bound()), owned(range.end_bound())])
-                .collect(),
-        );
+        let bounds =
+            ranges.into_iter().map(|range| [owned(range.start_bound()), owned(range.end_bound())]);
+        if self.request.bounds.replace(bounds.collect()).is_some() {
+            self.fail(Error::invalid(
+                "a scan takes `range` or `ranges` once: use `within` for more",
+            ));
+        }
         self
     }
 
@@ -182,7 +185,8 @@ impl<R> Scan<R> {
         self
     }
 
-    /// Only rows that pass a test of the columns that the scan returns. Limits count those that pass.
+    /// Only rows that pass a test of the columns that the scan returns, so any [`select`](Self::select)
+    /// comes first. Limits count the rows that pass.
     pub fn filter(mut self, mut keep: impl FnMut(RowRef<'_>) -> bool + Send + 'static) -> Self {
         self.request.filter = Some(match self.request.filter.take() {
             Some(mut earlier) => Box::new(move |row| earlier(row) && keep(row)),
@@ -203,7 +207,8 @@ impl<R> Scan<R> {
         self
     }
 
-    /// At most this many rows for each prefix and range.
+    /// At most this many rows for each prefix and range. Where those overlap, the shared rows belong
+    /// to the one that starts lowest.
     pub fn limit_each(mut self, rows: u64) -> Self {
         self.request.limit_each = Some(rows);
         self
@@ -249,6 +254,11 @@ impl<R> Scan<R> {
     }
 
     fn narrowed<T>(mut self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Scan<T> {
+        if self.request.filter.is_some() {
+            self.fail(Error::invalid(
+                "a filter sees only the selected columns: call `select` first",
+            ));
+        }
         let positions = columns.into_iter().map(|name| self.table.shape().position(name.as_ref()));
         let positions = positions.collect::<Result<Vec<_>>>().map_err(|error| self.fail(error));
         Scan { table: self.table.narrowed(positions.unwrap_or_default()), request: self.request }

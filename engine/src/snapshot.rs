@@ -6,8 +6,8 @@ use forescan_heap::{Stamp, Viewer};
 use crate::look_up::LookUp;
 use crate::{Database, Index, Key, Result, Row, Scan, Scannable};
 
-/// The database as it was at one moment. Reading it never blocks, and is never refused because of a
-/// writer. While it or one of its scans lives, the row versions that it sees are kept.
+/// The database as it was at one moment. Reading it never waits for a transaction, and is never refused
+/// because of one. While it or one of its scans lives, the row versions that it sees are kept.
 ///
 #[doc = shop!()]
 /// let snapshot = db.snapshot();

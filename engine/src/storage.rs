@@ -64,7 +64,7 @@ impl Storage {
     #[inline]
     pub(crate) fn log(&self) -> Result<&Wal> {
         match self.pool.log() {
-            Some(_) if self.alarm.is_closing() => Err(Error::Ended("database")),
+            Some(_) if self.alarm.is_closing() => Err(Error::Ended { what: "database" }),
             Some(log) => Ok(log),
             None => Err(Error::ReadOnly),
         }

@@ -1,17 +1,19 @@
 //! A scan through an index: takes batches from the ring, and turns their items into chunks of rows.
 
 mod cursor;
+mod integers;
 mod look_ahead;
 mod ring;
 mod scout;
-mod touches;
 mod walk;
+mod watchers;
 
 use std::sync::Arc;
 
 use cursor::{Mark, Standing};
-use forescan_btree::{Direction, Item, KeyRange};
+use forescan_btree::{Direction, Item};
 use forescan_bufmgr::{Damage, Error, PinSet, Result, Tid};
+use integers::copy_integers;
 use look_ahead::LookAhead;
 use ring::Place;
 use walk::{Load, Walk};
@@ -363,32 +365,6 @@ impl IndexScan {
         Ok(())
     }
 
-    /// Tells the observer that the scan has read as far as an item, or to the end of its range. It
-    /// is told of keys, not of heap pages, so it hears of rows that the heap was skipped for
-    /// (invariant 5).
-    #[inline]
-    fn observe(&mut self, item: Option<usize>) {
-        let Some(observer) = &self.context.index.observer else { return };
-        let Some(slot) = self.walk.ring.get(self.walk.place.batch) else { return };
-        let range = self.walk.ranges.get(slot.range);
-        // Just past an entry, going forward, is that entry with a zero after it.
-        let reached = item.map(|item| slot.batch.entry(&slot.batch.items[item]));
-        let reached = reached.map(|entry| match self.walk.direction {
-            Direction::Forward => [entry, &[0]].concat(),
-            Direction::Backward => entry.to_vec(),
-        });
-        let (from, to) = (self.frontier.as_deref(), reached.as_deref());
-        observer.read(match self.walk.direction {
-            Direction::Forward => {
-                KeyRange { low: from.unwrap_or(range.low), high: to.or(range.high) }
-            }
-            Direction::Backward => {
-                KeyRange { low: to.unwrap_or(range.low), high: from.or(range.high) }
-            }
-        });
-        self.frontier = reached;
-    }
-
     fn mark_dead_entries(&mut self) {
         if let Some(slot) =
             self.walk.ring.get(self.walk.place.batch).filter(|_| !self.dead.is_empty())
@@ -405,26 +381,4 @@ impl Drop for IndexScan {
         self.count_used();
         self.mark_dead_entries();
     }
-}
-
-/// The quick way for an index-only scan of no column, or of one integer at a fixed offset: copies the
-/// rows of all-visible items in one tight loop. Returns how many.
-#[inline(never)]
-fn copy_integers(
-    context: &Context,
-    ring::Slot { batch, all_visible, .. }: &ring::Slot,
-    items: std::ops::Range<usize>,
-    chunk: &mut Chunk,
-) -> usize {
-    let Some(places @ ([] | [_])) = context.covered.as_deref() else { return 0 };
-    let (first, mut items) = (items.start, &batch.items[items]);
-    if !all_visible {
-        items = &items[..items.iter().take_while(|item| item.all_visible).count()];
-    }
-    if let [place] = *places {
-        let Some((offset, decode)) = context.index.index.codec.integer_at(place) else { return 0 };
-        chunk.cells.extend_words(batch.words_at(offset, items).map(decode));
-    }
-    chunk.origins.extend(first as u16..(first + items.len()) as u16);
-    items.len()
 }

@@ -200,21 +200,20 @@ impl KeyCodec {
         Ok(entry)
     }
 
-    /// For an integer column that is never NULL and always at the same offset: that offset, and what
-    /// turns the eight bytes from there on into its value. A TID follows, so there are always eight.
+    /// For an integer column that is never NULL and always at the same offset: that offset, and the
+    /// bits to flip in the eight bytes from there on. A TID follows, so there are always eight.
     #[inline]
-    pub(crate) fn integer_at(&self, place: usize) -> Option<(usize, impl Fn(u64) -> u64 + use<>)> {
+    pub(crate) fn integer_at(&self, place: usize) -> Option<(usize, u64)> {
         let (column, width) =
             (self.columns[place], |column: &KeyColumn| column.width().filter(|_| !column.nullable));
-        let (flipped, shift) = match column.kind {
-            Kind::I32 => (SIGN, 32),
-            Kind::I64 => (SIGN, 0),
-            Kind::U64 => (0, 0),
+        let flipped = match column.kind {
+            Kind::I32 | Kind::I64 => SIGN,
+            Kind::U64 => 0,
             _ => return None,
         };
         let flipped = if column.descending { !flipped } else { flipped };
         let offset = width(&column).and(self.columns[..place].iter().map(width).sum())?;
-        Some((offset, move |raw| ((raw ^ flipped) as i64 >> shift) as u64))
+        Some((offset, flipped))
     }
 
     /// Adds the values of some of an entry's columns to `cells`: all of them, or on damage none.

@@ -8,7 +8,7 @@
 //! ```text
 //! version:  0 inserter u64, 8 deleter u64, 16 insert op u32, 20 delete op u32,
 //!           24 next slot + 1 u16, 26 the row
-//! page:     flags: 1 all-visible, 2 may have garbage, 4 has free slots
+//! page:     flags: 1 all-visible, 2 may have garbage, 4 may have free slots
 //!           24 the last transaction that changed the page, until it is pruned, u64
 //! ```
 

@@ -203,7 +203,8 @@ impl<L: Row, R: Row> Iterator for Join<L, R> {
         let own = |(outer, inner): (RowRef<'_>, Option<RowRef<'_>>)| {
             Ok((L::from_ref(outer)?, inner.map(R::from_ref).transpose()?))
         };
-        self.next_ref().and_then(|rows| rows.map(own).transpose()).transpose()
+        let rows = self.next_ref().and_then(|rows| rows.map(own).transpose());
+        rows.inspect_err(|_| self.has_ended = true).transpose()
     }
 }
 

@@ -17,8 +17,6 @@ use crate::{Builder, Error, Event, Result, Stats};
 const FILE: FileId = FileId(1);
 /// About what a scan spends on a row whose page is ready.
 const TIME_PER_VISIT: Duration = Duration::from_nanos(50);
-/// Keeps the virtual clock far from overflow.
-const MOST_LATENCY: Duration = Duration::from_secs(3600);
 
 /// Visits pages in a given order as a scan would: with the engine's own pool and look-ahead, but on a
 /// simulated disk with a virtual clock. The same pages and settings give the same [`Stats`] every
@@ -71,9 +69,6 @@ impl Replay {
     pub fn run(self, pages: impl IntoIterator<Item = u32>) -> Result<Stats> {
         self.settings.check()?;
         let latency = self.settings.latency;
-        if latency > MOST_LATENCY {
-            return Err(Error::invalid("the latency of a replay must be at most an hour"));
-        }
         let sim = SimDisk::new(0);
         sim.generate_pages(blank_page);
         let pool = Pool::new(sim.disk(), Path::new("/"), self.settings.pool)?;

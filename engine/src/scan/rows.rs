@@ -150,7 +150,8 @@ impl<R: Row> Iterator for Rows<R> {
 
     #[inline]
     fn next(&mut self) -> Option<Result<R>> {
-        self.next_ref().and_then(|row| row.map(R::from_ref).transpose()).transpose()
+        let row = self.next_ref().and_then(|row| row.map(R::from_ref).transpose());
+        row.inspect_err(|_| self.has_ended = true).transpose()
     }
 }
 

@@ -114,6 +114,7 @@ fn settings_out_of_range_are_refused_before_anything_is_created() {
         (builder(&sim).cache_size((1 << 20) - 1), "at least 1 MiB"),
         (builder(&sim).cache_size(usize::MAX), "the size of the cache"),
         (builder(&sim).work_memory((1 << 20) - 1), "at least 1 MiB"),
+        (builder(&sim).simulated_latency(std::time::Duration::MAX), "at most an hour"),
         (builder(&sim).io_depth(0), "from 1 to 1024"),
         (builder(&sim).io_depth(1025), "from 1 to 1024"),
     ] {

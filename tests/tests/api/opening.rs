@@ -84,11 +84,11 @@ fn after_close_other_handles_read_but_do_not_write() {
     let (other, mut open) = (db.clone(), db.begin().unwrap());
     open.insert(&items, &item(10)).unwrap();
     db.close().unwrap();
-    assert!(matches!(open.commit(), Err(Error::Ended(_))));
-    assert!(matches!(other.begin(), Err(Error::Ended(_))));
+    assert!(matches!(open.commit(), Err(Error::Ended { .. })));
+    assert!(matches!(other.begin(), Err(Error::Ended { .. })));
     assert_eq!(other.snapshot().scan(&by_id).count().unwrap(), 10);
     drop(other);
-    assert!(matches!(items.vacuum(), Err(Error::Ended(_))));
+    assert!(matches!(items.vacuum(), Err(Error::Ended { .. })));
     let db = builder(&sim).read_only(true).open(FOLDER).unwrap();
     assert_eq!(db.info().unwrap().tables[0].rows, 10);
 }

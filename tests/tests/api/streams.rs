@@ -120,7 +120,7 @@ fn an_error_is_the_last_item() {
     let (sim, db) = simulated();
     let (items, by_id) = load_items(&db, 1000);
     let mistaken: Vec<_> = block_on(db.snapshot().scan(&by_id).prefix("x").stream().collect());
-    assert!(matches!(mistaken[..], [Err(Error::Invalid(_))]), "{mistaken:?}");
+    assert!(matches!(mistaken[..], [Err(Error::Invalid { .. })]), "{mistaken:?}");
     items.pages().evict().unwrap();
     sim.inject(Fault::io_error().for_good());
     let failed: Vec<_> = block_on(db.snapshot().scan(&by_id).stream().collect());

@@ -169,3 +169,35 @@ fn start_up_code_can_run_again_and_notices_a_changed_index() {
     );
     assert_refused(db.snapshot().scan(&stale).count(), "from before it was reopened");
 }
+
+#[test]
+fn a_lent_row_becomes_only_the_type_whose_columns_it_has() -> forescan::Result<()> {
+    #[derive(Row, Debug, PartialEq)]
+    struct Swapped {
+        customer: u64,
+        id: u64,
+    }
+    let (_sim, db) = simulated();
+    let orders = db.table::<Order>("orders")?;
+    db.write(|tx| tx.insert(&orders, &order(17)))?;
+    let scan = || db.snapshot().scan(&orders);
+    assert_eq!(scan().rows().next_ref()?.unwrap().to_row::<Order>()?, order(17));
+    assert_refused(scan().rows().next_ref()?.unwrap().to_row::<Swapped>(), "use `select_as`");
+    let swapped = scan().select_as::<Swapped>().rows().next_ref()?.unwrap().to_row::<Swapped>()?;
+    assert_eq!(swapped, Swapped { customer: 7, id: 17 });
+    Ok(())
+}
+
+#[test]
+fn rows_end_at_a_value_that_their_type_cannot_hold() -> forescan::Result<()> {
+    #[derive(Row, Debug)]
+    struct Small {
+        number: u8,
+    }
+    let (_sim, db) = simulated();
+    let table = db.create_table("numbers", "number:i32".parse()?)?;
+    db.write(|tx| [1, 300, 2].into_iter().try_for_each(|n| tx.insert(&table, &vec![n.into()])))?;
+    let rows = db.snapshot().scan(&table.typed::<Small>()?).rows();
+    assert_eq!(rows.map(|row| row.is_ok()).collect::<Vec<_>>(), [true, false]);
+    Ok(())
+}

@@ -126,7 +126,7 @@ impl Aftermath<'_> {
         self.crash(ending);
         // A fault may be reported, and so may what an earlier step then failed to do.
         let is_fair = |error: &&Error| match error {
-            Error::Invalid(message) => message.contains("can only roll back"),
+            Error::Invalid { message, .. } => message.contains("can only roll back"),
             Error::Io { .. } | Error::Stopped { .. } => true,
             other => matches!(other, Error::NotFound { .. } | Error::AlreadyExists { .. }),
         };

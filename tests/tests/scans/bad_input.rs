@@ -23,6 +23,9 @@ fn mistakes_are_named() {
     let scan = || snapshot.scan(&by_id);
 
     assert_says(scan().range("a"..).count(), r#"column "id""#);
+    assert_says(scan().range(5..).range(..7).count(), "`ranges` once");
+    assert_says(scan().prefix(5).prefix(7).count(), "`prefixes` once");
+    assert_says(scan().filter(|_| true).select(["id"]).count(), "call `select` first");
     assert_says(scan().prefix(1.5).count(), "i32");
     assert_says(scan().prefix(1i64 << 40).count(), "out of range");
     assert_says(

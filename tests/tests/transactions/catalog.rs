@@ -15,7 +15,7 @@ fn a_scan_outlives_its_index_and_the_reuse_of_its_rows_slots() {
     rig.db.vacuum().unwrap();
     rig.insert(50..54);
     assert_eq!(ids(rows), Vec::from_iter((1..20).chain(30..40)));
-    assert!(matches!(rig.names().count(), Err(Error::Invalid(_))));
+    assert!(matches!(rig.names().count(), Err(Error::Invalid { .. })));
 }
 
 #[test]
@@ -27,7 +27,7 @@ fn a_snapshot_outlives_its_table() {
     rig.db.checkpoint().unwrap();
     assert!(rig.sim.files().len() < stored);
     assert_eq!(ids(before.scan(&rig.by_name).rows()), Vec::from_iter(0..1100));
-    assert!(matches!(rig.db.snapshot().scan(&rig.table).count(), Err(Error::Invalid(_))));
+    assert!(matches!(rig.db.snapshot().scan(&rig.table).count(), Err(Error::Invalid { .. })));
 }
 
 #[test]

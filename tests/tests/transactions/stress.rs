@@ -111,7 +111,8 @@ impl Bank {
                 expected.iter_mut().for_each(|row| *row = vec![row.swap_remove(column)]);
             }
             match if random.bool() { scan.collect() } else { scan.rows().collect() } {
-                Err(Error::Invalid(why)) if column == 1 && why.contains("dropped") => {}
+                Err(Error::Invalid { message: why, .. })
+                    if column == 1 && why.contains("dropped") => {}
                 found => assert!(
                     found? == expected,
                     "{index:?}, backward {backward}, index-only {index_only}"

@@ -119,7 +119,7 @@ impl Stage {
                 while let Some(row) =
                     if self.way == Way::Cursor { cursor.next()? } else { cursor.previous()? }
                 {
-                    rows.push(row.to_row()?);
+                    rows.push(forescan::Row::from_ref(row)?);
                 }
                 Ok(rows)
             }

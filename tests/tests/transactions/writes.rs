@@ -21,7 +21,10 @@ fn a_failed_operation_leaves_the_transaction_as_it_was() {
         assert!(matches!(onto_taken_key, Err(Error::Duplicate { .. })));
     }
     assert!(matches!(tx.insert(&rig.table, &row(5, 0, 3000)), Err(Error::TooLarge { .. })));
-    assert!(matches!(tx.update(&rig.by_id, 2, |row| row[1] = Value::Null), Err(Error::Invalid(_))));
+    assert!(matches!(
+        tx.update(&rig.by_id, 2, |row| row[1] = Value::Null),
+        Err(Error::Invalid { .. })
+    ));
     assert!(matches!(tx.delete(&rig.by_id, 3), Err(Error::Conflict)));
     assert_eq!(ids(tx.scan(&rig.by_name).rows()), [1, 2, 3, 4]);
     rig.set(&mut tx, 2, 22).unwrap();
@@ -97,8 +100,8 @@ fn a_scan_fails_once_its_transaction_has_ended() {
         } else {
             tx.rollback()
         }
-        assert!(matches!(begun.next(), Some(Err(Error::Ended(_)))));
-        assert!(matches!(unopened.count(), Err(Error::Ended(_))));
+        assert!(matches!(begun.next(), Some(Err(Error::Ended { .. }))));
+        assert!(matches!(unopened.count(), Err(Error::Ended { .. })));
     }
 }
 

@@ -1,0 +1,112 @@
+//! An index's columns, and the checking of keys against them.
+
+use forescan_btree::MAX_KEY;
+use forescan_executor::{Encoded, KeyCodec, KeyColumn};
+use forescan_heap::{Cells, Datum};
+
+use super::Datums;
+use crate::storage::manifest::IndexDefinition;
+use crate::{Column, Error, IndexColumn, Result, Schema, ValueRef};
+
+/// An index without its tree: what its entries are made of.
+pub(crate) struct IndexKeys {
+    pub(crate) name: String,
+    pub(crate) definition: IndexDefinition,
+    /// The key's columns, then the included ones.
+    pub(crate) columns: Vec<Column>,
+    pub(crate) codec: KeyCodec,
+}
+
+impl IndexKeys {
+    pub(crate) fn new(name: String, definition: IndexDefinition, schema: &Schema) -> Self {
+        let columns: Vec<_> = definition
+            .columns
+            .iter()
+            .map(|&(position, _)| schema.columns()[position].clone())
+            .collect();
+        let key_columns =
+            definition.columns.iter().zip(&columns).map(|(&(position, descending), column)| {
+                KeyColumn {
+                    column: position,
+                    kind: column.ty().kind(),
+                    nullable: column.is_nullable(),
+                    descending,
+                }
+            });
+        let codec = KeyCodec { columns: key_columns.collect(), key_len: definition.key_len };
+        Self { name, definition, columns, codec }
+    }
+
+    pub(crate) fn key_columns(&self) -> Vec<IndexColumn> {
+        let named = self.columns.iter().zip(&self.codec.columns).take(self.codec.key_len);
+        named
+            .map(|(column, key)| {
+                if key.descending {
+                    IndexColumn::desc(column.name())
+                } else {
+                    IndexColumn::asc(column.name())
+                }
+            })
+            .collect()
+    }
+
+    pub(crate) fn included_columns(&self) -> Vec<String> {
+        self.columns[self.codec.key_len..].iter().map(|column| column.name().into()).collect()
+    }
+
+    /// Appends an entry without its TID. `value` gives the value of the nth column of the index.
+    #[inline]
+    pub(crate) fn encode<'v>(
+        &self,
+        value: impl Fn(usize) -> Datum<'v>,
+        key: &mut Vec<u8>,
+    ) -> Result<Encoded> {
+        let start = key.len();
+        let encoded = self.codec.encode(value, key);
+        Error::check_size(key.len() - start, MAX_KEY, || {
+            format!(
+                "the size in bytes of an entry of index {:?} (its values, plus 1 for each text or \
+                 bytes column, each column that allows NULL, and each byte 0 or 1 within a value)",
+                self.name
+            )
+        })?;
+        Ok(encoded)
+    }
+
+    /// Checks values against the key's columns, from the `first`th on.
+    #[inline]
+    pub(crate) fn datums<'v>(
+        &self,
+        first: usize,
+        values: impl Iterator<Item = ValueRef<'v>>,
+    ) -> Result<Datums<'v>> {
+        let mut datums = Datums::new();
+        for (place, value) in (first..).zip(values) {
+            if place >= self.codec.key_len {
+                let columns: Vec<_> = self.key_columns().iter().map(ToString::to_string).collect();
+                let (name, columns) = (&self.name, columns.join(", "));
+                return Err(Error::invalid(format!(
+                    "too many values for the key of index {name:?}, which is ({columns})"
+                )));
+            }
+            datums.push(self.columns[place].datum(value)?);
+        }
+        Ok(datums)
+    }
+
+    /// The error for a second entry like this one.
+    #[cold]
+    pub(crate) fn duplicate(&self, entry: &[u8]) -> Error {
+        let (mut cells, places) = (Cells::default(), Vec::from_iter(0..self.codec.key_len));
+        // It was encoded a moment ago.
+        let _ = self.codec.decode(&places, entry, &mut cells);
+        let parts =
+            cells.cells().iter().zip(&self.columns).map(
+                |(&cell, column)| match ValueRef::from_datum(cells.get(cell), column.ty()) {
+                    ValueRef::Text(text) => format!("{} = {text:?}", column.name()),
+                    value => format!("{} = {value}", column.name()),
+                },
+            );
+        Error::Duplicate { index: self.name.clone(), key: parts.collect::<Vec<_>>().join(", ") }
+    }
+}
