@@ -1,0 +1,103 @@
+//! A database written by any release opens, whole, in this one.
+//!
+//! `tests/fixtures/format-N` was written by `story` when N was the format's version, and is never
+//! written again. After a change of version, make the new one with
+//! `FORESCAN_NEW_FIXTURE=1 cargo test -p forescan-tests --test formats`.
+
+mod story;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use forescan::{Database, Error, FORMAT_VERSION, Record, Token, Value};
+use forescan_tests::assert_sound;
+use story::{SCHEMA, row};
+
+fn fixture(version: u32) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/format-{version}"))
+}
+
+fn copy(from: &Path, to: &Path) {
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        fs::copy(entry.path(), to.join(entry.file_name())).unwrap();
+    }
+}
+
+/// Writes the story, and keeps the files as a crash at its end would leave them.
+fn write_fixture(to: &Path) {
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir_all(to.join("db")).unwrap();
+    let at_the_end = |token: Token| {
+        copy(folder.path(), &to.join("db"));
+        fs::write(to.join("token"), token.to_string()).unwrap();
+    };
+    story::tell(folder.path(), at_the_end).unwrap();
+}
+
+fn assert_holds(db: &Database, expected: &[Record]) {
+    assert_sound(db);
+    assert_eq!(db.table_names(), ["things"]);
+    let (table, now) = (db.open_table("things").unwrap(), db.snapshot());
+    assert_eq!(table.schema().to_string(), format!("{SCHEMA},added:i32=7"));
+    assert_eq!(table.index_names(), ["by_id", "by_day", "by_name", "by_numbers"]);
+    let info = &db.info().unwrap().tables[0];
+    assert_eq!((info.rows, info.fill_factor), (expected.len() as u64, 80));
+
+    let index = |name| table.open_index(name).unwrap();
+    assert_eq!(now.scan(&index("by_id")).collect().unwrap(), expected);
+    // Each row is found by its key, and the index alone gives back the values that it holds.
+    let keys: [(_, &[usize], &[usize]); 3] =
+        [("by_day", &[6, 7], &[5, 9]), ("by_name", &[8], &[]), ("by_numbers", &[1, 2, 3, 4], &[])];
+    for (name, key, included) in keys {
+        let (index, columns) = (index(name), [key, included].concat());
+        let pick = |row: &Record, columns: &[usize]| -> Record {
+            columns.iter().map(|&column| row[column].clone()).collect()
+        };
+        assert_eq!(now.scan(&index).count().unwrap(), expected.len() as u64, "{name}");
+        for row in expected.iter().filter(|row| !pick(row, key).contains(&Value::Null)) {
+            let matches = || now.scan(&index).prefix(pick(row, key));
+            assert!(matches().collect().unwrap().contains(row), "{name} lacks {:?}", row[0]);
+            let names = columns.iter().map(|&column| table.columns()[column].name());
+            assert!(matches().select(names).collect().unwrap().contains(&pick(row, &columns)));
+        }
+    }
+}
+
+fn verify(fixture: &Path) {
+    let folder = tempfile::tempdir().unwrap();
+    copy(&fixture.join("db"), folder.path());
+    let read_only = Database::builder().read_only(true).open(folder.path());
+    assert!(matches!(read_only, Err(Error::NeedsRecovery { .. })), "{read_only:?}");
+
+    let (db, mut expected) = (Database::open(folder.path()).unwrap(), story::outcome());
+    assert_holds(&db, &expected);
+    let table = db.open_table("things").unwrap();
+    let token: Token = fs::read_to_string(fixture.join("token")).unwrap().parse().unwrap();
+    let page = db.snapshot().scan(&table.open_index("by_id").unwrap()).after(&token).limit(3);
+    assert_eq!(page.collect().unwrap(), expected[story::PAGE..][..3]);
+
+    // It can be written to as well, which reuses its free pages and slots.
+    let twin = db.write(|tx| tx.insert(&table, &expected[0]));
+    assert!(matches!(twin, Err(Error::Duplicate { .. })), "{twin:?}");
+    let more: Vec<_> = (1000..1100).map(|id| [row(id), vec![Value::I32(1)]].concat()).collect();
+    db.vacuum().unwrap();
+    db.write(|tx| more.iter().try_for_each(|row| tx.insert(&table, row))).unwrap();
+    expected.extend(more);
+    db.close().unwrap();
+    assert_holds(&Database::open(folder.path()).unwrap(), &expected);
+}
+
+#[test]
+fn a_database_of_each_format_version_opens_whole() {
+    if std::env::var_os("FORESCAN_NEW_FIXTURE").is_some() && !fixture(FORMAT_VERSION).exists() {
+        write_fixture(&fixture(FORMAT_VERSION));
+    }
+    (1..=FORMAT_VERSION).for_each(|version| verify(&fixture(version)));
+}
+
+#[test]
+fn this_version_can_still_write_a_fixture() {
+    let folder = tempfile::tempdir().unwrap();
+    write_fixture(folder.path());
+    verify(folder.path());
+}
