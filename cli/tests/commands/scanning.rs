@@ -123,8 +123,9 @@ fn the_settings_reach_the_engine() {
     for method in ["worker", "sync"] {
         assert_eq!(stats(&format!("--io {method}"))["io_method"], method);
     }
-    assert!(number("--io worker", "max_in_flight") > 4);
-    assert!(number("--io worker --io-depth 4", "max_in_flight") <= 4);
+    // Depth is for slow disks: on a fast one, reads of consecutive pages take turns.
+    assert!(number("--io worker --latency 1ms", "max_in_flight") > 4);
+    assert!(number("--io worker --latency 1ms --io-depth 4", "max_in_flight") <= 4);
     assert!(number("--no-prefetch", "max_in_flight") <= 1);
     assert!(number("--cache 1MiB", "heap_pages_read") > number("", "heap_pages_read"));
     assert_eq!(stats("")["direct"], false);
