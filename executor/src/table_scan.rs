@@ -97,6 +97,11 @@ impl TableScan {
         if is_new_page {
             (self.page, self.slots_left) = (pin.page(), 0..page.slot_count());
             self.pages_visited += 1;
+            // Rows lie too far apart for the processor to see the pattern by itself.
+            if owed >= page.slot_count().into() {
+                self.slots_left.clone().for_each(|slot| page.warm_up_row(SlotNo(slot)));
+                self.pages.peek().inspect(|&next| pins.warm_up(file, next, 0));
+            }
         }
         let mut long = None;
         while (chunk.origins.len() as u64) < owed && !chunk.is_full() && long.is_none() {

@@ -1,9 +1,8 @@
 //! The suite of index scans, in each cache state.
 
 use anyhow::Result;
-use forescan_aio::Buffer;
 
-use super::{Run, check, disk, selects, timed, warm_samples};
+use super::{Run, check, disk, recall_memory, selects, timed, warm_samples};
 use crate::contenders::{Cache, names};
 use crate::report::Report;
 use crate::workloads::{Answer, Scan};
@@ -65,11 +64,4 @@ impl Run<'_> {
             Ok(time)
         })
     }
-}
-
-/// Touches and frees more memory than any scan needs. A virtual machine may give idle memory back to
-/// its host, and whichever contender touched it next would pay the host's page faults.
-fn recall_memory() -> Result<()> {
-    Buffer::allocate(256 << 10, 4096)?.iter_mut().for_each(|page| page[0] = 1);
-    Ok(())
 }
