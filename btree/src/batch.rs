@@ -74,7 +74,11 @@ impl Batch {
         let bytes = self.entries.get(offset..).unwrap_or_default();
         items.iter().map(move |item| {
             let word = bytes.get(item.entry.offset()..item.entry.offset() + 8);
-            word.and_then(<[u8]>::first_chunk).map_or(0, |word| u64::from_be_bytes(*word))
+            let Some(word) = word.and_then(<[u8]>::first_chunk) else {
+                std::hint::cold_path();
+                return 0;
+            };
+            u64::from_be_bytes(*word)
         })
     }
 

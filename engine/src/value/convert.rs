@@ -105,10 +105,22 @@ macro_rules! read_integers {
 
             #[inline(always)]
             fn from_word(word: u64, stored: Type) -> Option<Self> {
-                if matches!(stored, Type::I32 | Type::I64) {
-                    return Self::try_from(word as i64).ok();
+                let signed = || matches!(stored, Type::I32 | Type::I64).then_some(word as i64);
+                let unsigned = || matches!(stored, Type::U64).then_some(word);
+                // A column usually has the sign that is asked for, so that case is the straight line.
+                if Self::MIN == 0 {
+                    if let Some(value) = unsigned() {
+                        return value.try_into().ok();
+                    }
+                    std::hint::cold_path();
+                    signed()?.try_into().ok()
+                } else {
+                    if let Some(value) = signed() {
+                        return value.try_into().ok();
+                    }
+                    std::hint::cold_path();
+                    unsigned()?.try_into().ok()
                 }
-                Self::try_from(word).ok().filter(|_| matches!(stored, Type::U64))
             }
         }
     )+};
