@@ -17,9 +17,11 @@ const file = join(folder, "trace.html");
 let [browser, program] = [];
 
 before(async () => {
-  const build = ["build", "--quiet", "--locked", "-p", "forescan-cli", "--message-format=json"];
+  // Asking for a test selects the features of `cargo test --workspace`, so its build serves.
+  const build = ["build", "--quiet", "--locked", "--workspace", "--test=docs", "--message-format=json"];
   const messages = execFileSync("cargo", build, { encoding: "utf8", maxBuffer: Infinity });
-  program = messages.trim().split("\n").map((line) => JSON.parse(line)).findLast((message) => message.executable).executable;
+  const built = messages.trim().split("\n").map((line) => JSON.parse(line));
+  program = built.find(({ executable, target }) => executable && target.name === "forescan").executable;
   const find = 'command -v "${CHROMIUM:-chromium}" || { echo "install Chromium, or set CHROMIUM" >&2; exit 1; }';
   browser = await chromium.launch({ executablePath: execFileSync("sh", ["-c", find], { encoding: "utf8" }).trim() });
 });
