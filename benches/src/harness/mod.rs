@@ -16,7 +16,6 @@ use std::{fmt::Debug, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
-use forescan_aio::Buffer;
 
 use crate::contenders::{Cache, Contender};
 use crate::report::Report;
@@ -180,13 +179,6 @@ fn load_into(folder: &Path, contender: &dyn Contender, table: &Table) -> Result<
     disk::empty_folder(folder)?;
     contender.load(folder, table, &table.rows().collect::<Vec<Row>>())?;
     disk::flush(folder)
-}
-
-/// Touches and frees more memory than any turn needs. A virtual machine may give idle memory back to
-/// its host, and whichever contender touched it next would pay the host's page faults.
-fn recall_memory() -> Result<()> {
-    Buffer::allocate(256 << 10, 4096)?.iter_mut().for_each(|page| page[0] = 1);
-    Ok(())
 }
 
 fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(Duration, T)> {

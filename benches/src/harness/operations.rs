@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use anyhow::Result;
 
-use super::{Run, check, disk, load_into, recall_memory, timed, warm_samples};
+use super::{Run, check, disk, load_into, timed, warm_samples};
 use crate::contenders::{Cache, Contender, Session};
 use crate::report::{Report, cases};
 use crate::workloads::{Answer, Row, Scale, Scan, mix};
@@ -65,7 +65,6 @@ impl Run<'_> {
         self.take_turns(cases::LOAD, self.writers(), |contender, _| {
             disk::empty_folder(&folder)?;
             disk::flush(&folder)?;
-            recall_memory()?;
             let times = contender.load(&folder, &table, &rows)?;
             check_and_remove(&folder, contender, &scan, right)?;
             report.record(cases::LOAD, None, contender.name(), &[times.rows]);

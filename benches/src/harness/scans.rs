@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Run, check, disk, recall_memory, selects, timed, warm_samples};
+use super::{Run, check, disk, selects, timed, warm_samples};
 use crate::contenders::{Cache, names};
 use crate::report::Report;
 use crate::workloads::{Answer, Scan};
@@ -43,10 +43,7 @@ impl Run<'_> {
             if cold {
                 disk::evict(&folder)?;
             }
-            let (time, scanned) = self.disk.slowly(|| {
-                recall_memory()?;
-                timed(|| session.scan(scan))
-            })?;
+            let (time, scanned) = self.disk.slowly(|| timed(|| session.scan(scan)))?;
             drop(session);
             check(scanned.answer, right)?;
             report.record(scan.name, Some(cache), contender.name(), &[time]).pages_read =
