@@ -26,7 +26,10 @@ const SERIES: [(&str, &str, &[&str]); 6] = [
 /// A chart of those of the states in which each report has a peer's times.
 pub fn chart(reports: &[Report], caches: &[Cache]) -> Result<String, fmt::Error> {
     let mut body = String::new();
-    for (place, (name, colour, _)) in (0..).zip(SERIES.iter().rev()) {
+    let drawn = reports.iter().flat_map(|r| caches.iter().map(|&c| r.grid(Some(c))));
+    let drawn: Vec<_> = drawn.flat_map(|[_, contenders]| contenders).collect();
+    let legend = SERIES.iter().rev().filter(|s| s.2.iter().any(|name| drawn.contains(name)));
+    for (place, (name, colour, _)) in (0..).zip(legend) {
         let x = PLOT_LEFT + f64::from(place) * 100.0;
         writeln!(body, r#"<circle cx="{x}" cy="18" r="5" fill="{colour}"/>"#)?;
         text(&mut body, x + 9.0, 18.0, "start", name)?;
