@@ -1,4 +1,5 @@
-//! The `sync` method: a read is performed by whoever waits, the oldest first.
+//! The `sync` method: a read is performed by whoever waits, the oldest first, unless it is short and
+//! the kernel has it cached.
 //!
 //! With buffered I/O, hints let the kernel fetch the queued pages meanwhile. A hint for a cached
 //! page is a wasted system call, so they are given only while reads have been missing the cache.
@@ -56,11 +57,18 @@ impl Queued {
 impl Driver for OnDemand {
     fn submit(&self, requests: &mut dyn Iterator<Item = Request>) {
         let due = (!self.direct && !self.latency.is_zero()).then(|| Instant::now() + self.latency);
-        let mut state = self.state.lock();
-        for request in requests {
+        for mut request in requests {
+            let is_long = request.missing_bytes() >= RUN_BYTES;
+            // Waiting for a cached page would make the stream look further ahead, for nothing. A long
+            // read is still best made just before its use, which then finds it in the CPU's cache.
+            if !is_long && self.state.lock().hints_left == 0 && request.fill_from_cache() {
+                request.finish(Ok(()));
+                continue;
+            }
+            let mut state = self.state.lock();
             let due = due.filter(|_| request.file().holds_pages());
             // A hint for the head of a run would get in the way of the kernel's own read-ahead.
-            let heads_run = request.missing_bytes() >= RUN_BYTES
+            let heads_run = is_long
                 && !state.queued.iter().any(|q| q.request.file().path() == request.file().path());
             let mut queued = Queued { request, wants_hint: !heads_run, due };
             if state.hints_left > 0 && queued.wants_hint {

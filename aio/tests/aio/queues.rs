@@ -10,6 +10,8 @@ use forescan_aio::{Buffer, Buffers, Disk, Method, Options, Read};
 
 use crate::rig::{Outcome, PAGE, PAGES, Rig, buffer, single_pages};
 
+/// With any added latency, no read is served straight from the kernel's cache.
+const UNCACHED: Duration = Duration::from_nanos(1);
 const METHODS: [Method; 3] = [Method::Uring, Method::Worker, Method::Sync];
 
 /// Long enough for a read to be still in flight at a test's next step.
@@ -124,7 +126,7 @@ fn threads_that_share_a_queue_lose_no_wake_up() {
 
 #[test]
 fn a_completion_between_the_check_and_the_sleep_ends_the_wait() {
-    let rig = Rig::with(Method::Sync, Duration::ZERO).unwrap();
+    let rig = Rig::with(Method::Sync, UNCACHED).unwrap();
     let queue = rig.disk.queue().unwrap();
     let outcomes = rig.submit(&queue, single_pages(2));
     queue.wait(&|| {
@@ -142,7 +144,7 @@ fn a_wait_with_nothing_to_wait_for_returns() {
         queue.wait(&|| false);
         assert_eq!(queue.in_flight(), 0);
     }
-    let rig = Rig::with(Method::Sync, Duration::ZERO).unwrap();
+    let rig = Rig::with(Method::Sync, UNCACHED).unwrap();
     let queue = rig.disk.queue().unwrap();
     let outcomes = rig.submit(&queue, single_pages(1));
     queue.wait(&|| true);
@@ -169,7 +171,7 @@ fn added_latency_delays_every_read_and_overlaps() {
 #[test]
 fn workers_grow_until_every_read_has_one() {
     const DEPTH: usize = 300;
-    let rig = Rig::with(Method::Worker, Duration::from_nanos(1)).unwrap();
+    let rig = Rig::with(Method::Worker, UNCACHED).unwrap();
     let queue = rig.disk.queue().unwrap();
     let together = Arc::new(Barrier::new(DEPTH));
     for _ in 0..2 {
@@ -184,24 +186,37 @@ fn workers_grow_until_every_read_has_one() {
     assert_eq!(rig.disk.hand_offs(), 2 * DEPTH as u64);
 }
 
+/// Some file systems cannot.
+#[cfg(target_os = "linux")]
+fn can_read_without_blocking(rig: &Rig) -> bool {
+    let file = std::fs::File::open(rig.file.path()).unwrap();
+    let flags = rustix::io::ReadWriteFlags::NOWAIT;
+    rustix::io::preadv2(file, &mut [std::io::IoSliceMut::new(&mut [0])], 0, flags).is_ok()
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_cached_read_is_not_handed_to_a_worker() {
     let rig = Rig::with(Method::Worker, Duration::ZERO).unwrap();
-    let file = std::fs::File::open(rig.file.path()).unwrap();
-    let flags = rustix::io::ReadWriteFlags::NOWAIT;
-    let probe = rustix::io::preadv2(file, &mut [std::io::IoSliceMut::new(&mut [0])], 0, flags);
-
     let queue = rig.disk.queue().unwrap();
     let outcomes = rig.submit(&queue, single_pages(100));
     outcomes.iter().for_each(|outcome| outcome.wait(&queue).assert_right());
-    // Some file systems cannot read without blocking.
-    assert_eq!(rig.disk.hand_offs(), if probe.is_ok() { 0 } else { 100 });
+    assert_eq!(rig.disk.hand_offs(), if can_read_without_blocking(&rig) { 0 } else { 100 });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_short_cached_read_needs_no_wait_with_the_sync_method() {
+    let rig = Rig::with(Method::Sync, Duration::ZERO).unwrap();
+    let queue = rig.disk.queue().unwrap();
+    let outcomes = rig.submit(&queue, single_pages(100));
+    assert_eq!(queue.in_flight(), if can_read_without_blocking(&rig) { 0 } else { 100 });
+    outcomes.iter().for_each(|outcome| outcome.wait(&queue).assert_right());
 }
 
 #[test]
 fn dropping_a_lease_cancels_the_reads_that_have_not_started() {
-    let rig = Rig::with(Method::Sync, Duration::ZERO).unwrap();
+    let rig = Rig::with(Method::Sync, UNCACHED).unwrap();
     let (lease, other) = (rig.disk.queue().unwrap(), rig.disk.queue().unwrap());
     let (dropped, kept) = (rig.submit(&lease, single_pages(3)), rig.submit(&other, [(1, 1)]));
     dropped[0].wait(&lease);
