@@ -120,6 +120,8 @@ fn threads_that_share_a_queue_lose_no_wake_up() {
                 });
             }
         });
+        // A read is counted only after its callback has returned.
+        queue.drain();
         assert_eq!(queue.in_flight(), 0);
     }
 }
