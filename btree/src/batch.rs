@@ -42,6 +42,7 @@ pub struct Batch {
     /// Whether `lowest` is an entry, and so surely in the leaf's part of the key space.
     had_entries: bool,
     leaf_entries: usize,
+    is_dead_leaf: bool,
     high_key: Key,
     hops: u32,
 }
@@ -56,6 +57,12 @@ impl Batch {
     /// How many entries the leaf had, matching or not.
     pub fn leaf_entries(&self) -> usize {
         self.leaf_entries
+    }
+
+    /// Whether the leaf had nothing but entries marked dead. [`BTree::mark_dead`] wants to hear of it.
+    #[inline]
+    pub fn is_dead_leaf(&self) -> bool {
+        self.is_dead_leaf
     }
 
     /// An item's whole entry, if the batch was loaded with entries.
@@ -154,6 +161,7 @@ impl Batch {
             _ => node.len(),
         };
         self.copy_items(node, start..end, with_entries)?;
+        self.is_dead_leaf = self.items.is_empty() && (start..end).len() == node.len();
 
         let sought = match step.target(range) {
             Target::At(key) | Target::Below(Some(key)) => key,
@@ -276,6 +284,7 @@ impl BTree {
 
     /// Marks items whose rows are dead to all, so that later scans skip them; but not if that means
     /// waiting, or if the leaf has changed: the same entry may then be a new row's (invariant 6).
+    /// A leaf with only dead entries leaves the tree.
     pub fn mark_dead<'b>(
         &self,
         pins: &PinSet,
@@ -295,5 +304,6 @@ impl BTree {
             }
         }
         latch.log();
+        self.after_marking(pins, latch);
     }
 }

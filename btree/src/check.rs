@@ -1,4 +1,4 @@
-//! Checks a tree's structure, while nothing is being inserted or vacuumed.
+//! Checks a tree's structure, while nothing is being inserted.
 
 use std::collections::HashSet;
 
@@ -25,6 +25,7 @@ impl BTree {
         pins: &PinSet,
         each_entry: impl FnMut(&[u8], PageNo, bool) -> Result<()>,
     ) -> Result<()> {
+        let _vacuuming = self.vacuuming.lock();
         let root = pins.pin(&self.file, ROOT)?;
         let level = Node::parse(&root.read()).at(&root)?.level();
         if level == 0 {

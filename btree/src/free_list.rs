@@ -6,7 +6,10 @@
 //!
 //! A deleted page keeps its sibling links, and is not reused until every snapshot from before its
 //! deletion has ended (invariant 9). The oldest is first, so only the first need be looked at.
-//! Taking or adding a page is a log record of its own: a crash just then leaks that one page.
+//!
+//! Freeing a page only notes it in memory, so that a reader can do it, and so can a writer on its way
+//! out of an error. The next writer adds it to the queue. A crash leaks the pages that are only noted
+//! then, and one that has just been taken.
 
 use forescan_bufmgr::page::{self, FLAGS_AT, HEADER_SIZE};
 use forescan_bufmgr::{At, Lsn, PageKind, PageNo, Pin, PinSet, Result};
@@ -20,6 +23,7 @@ pub(crate) const LAST_AT: usize = HEADER_SIZE + 4;
 impl BTree {
     /// A page for the caller to overwrite.
     pub(crate) fn allocate<'a>(&'a self, pins: &'a PinSet, reusable_up_to: Lsn) -> Result<Pin<'a>> {
+        self.list_free_pages(pins)?;
         if let Some(reused) = self.take_first(pins, reusable_up_to)? {
             return Ok(reused);
         }
@@ -51,9 +55,22 @@ impl BTree {
         Ok(Some(pin))
     }
 
-    /// Adds a page that is marked deleted to the end of the queue.
-    pub(crate) fn free(&self, pins: &PinSet, freed: &Pin<'_>) -> Result<()> {
-        let meta = pins.pin(&self.file, META)?;
+    /// Gives back a page that is marked deleted.
+    pub(crate) fn free(&self, page: PageNo) {
+        self.unlisted.lock().push(page);
+    }
+
+    /// Adds the pages that have been given back to the queue.
+    pub(crate) fn list_free_pages(&self, pins: &PinSet) -> Result<()> {
+        loop {
+            let Some(page) = self.unlisted.lock().pop() else { return Ok(()) };
+            self.append(pins, page).inspect_err(|_| self.free(page))?;
+            pins.pool().log().map_or(Ok(()), |log| log.relieve())?;
+        }
+    }
+
+    fn append(&self, pins: &PinSet, page: PageNo) -> Result<()> {
+        let (freed, meta) = (pins.pin(&self.file, page)?, pins.pin(&self.file, META)?);
         let mut ends = meta.write();
         PageKind::TreeMeta.expect(&ends).at(&meta)?;
         let last = link(&ends, LAST_AT).map(|last| self.pin_free(pins, last)).transpose()?;

@@ -5,7 +5,7 @@
 //! split first, in the same way, and the split starts again.
 
 use forescan_bufmgr::slotted::{self, SLOT_SIZE};
-use forescan_bufmgr::{At, Damage, Lsn, Page, PageNo, Pin, PinSet, Result, WriteLatch};
+use forescan_bufmgr::{At, Damage, Lsn, Page, PageNo, Pin, PinSet, Result, WriteLatch, pause};
 
 use crate::node::{self, CHILD_SIZE, LEFT_AT, Node, Target};
 use crate::{BTree, ROOT};
@@ -66,7 +66,7 @@ impl BTree {
     }
 
     /// Calls `change` with the write latch of `key`'s page on `level`, if the tree has that level.
-    pub(crate) fn write_page_of<T>(
+    fn write_page_of<T>(
         &self,
         pins: &PinSet,
         key: &[u8],
@@ -104,17 +104,18 @@ impl BTree {
         let right = Node::parse(&page.read()).at(&page)?.right();
         let _right = right.map(|right| pins.pin(&self.file, right)).transpose()?;
         let fresh = self.allocate(pins, reusable_up_to())?;
+        pause::point("split: after allocating");
         let attempt = if page.page() == ROOT {
-            Some(grow(&page, &fresh, level)?)
+            grow(&page, &fresh, level).map(Some)
         } else {
             let split =
                 |parent: &mut WriteLatch<'_>| self.split_child(pins, parent, key, needed, &fresh);
-            self.write_page_of(pins, key, level + 1, split)?
+            self.write_page_of(pins, key, level + 1, split)
         };
-        if !matches!(attempt, Some(Attempt::Done)) {
-            self.free(pins, &fresh)?;
+        if !matches!(attempt, Ok(Some(Attempt::Done))) {
+            self.free(fresh.page());
         }
-        match attempt {
+        match attempt? {
             Some(Attempt::ParentFull(needed)) => {
                 drop((page, _right, fresh));
                 self.split(pins, key, (level + 1, needed), reusable_up_to)
@@ -159,18 +160,24 @@ impl BTree {
         Ok(Attempt::Done)
     }
 
-    /// Pins a page to be latched along with those in `held`. Latching one twice would hang.
-    pub(crate) fn pin_another<'a>(
+    /// Pins a page to be latched along with those in `held`.
+    fn pin_another<'a>(
         &'a self,
         pins: &'a PinSet,
         page: PageNo,
         held: &mut Vec<PageNo>,
     ) -> Result<Pin<'a>> {
+        self.check_unheld(page, held)?;
+        held.push(page);
+        pins.pin(&self.file, page)
+    }
+
+    /// Latching a page twice would hang.
+    pub(crate) fn check_unheld(&self, page: PageNo, held: &[PageNo]) -> Result<()> {
         if held.contains(&page) {
             return Err(self.file.corrupt(page, "the links between pages form a circle"));
         }
-        held.push(page);
-        pins.pin(&self.file, page)
+        Ok(())
     }
 }
 

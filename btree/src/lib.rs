@@ -20,6 +20,8 @@
 mod batch;
 mod build;
 mod check;
+mod dead_leaves;
+mod delete;
 mod describe;
 mod free_list;
 mod insert;
@@ -33,9 +35,11 @@ use std::sync::Arc;
 
 pub use batch::{Batch, Item};
 pub use build::Builder;
+use dead_leaves::DeadLeaves;
 pub use describe::describe;
 use forescan_bufmgr::{PageNo, PagedFile, Tid};
 pub use node::Node;
+use parking_lot::Mutex;
 pub use search::{Direction, KeyRange, Step};
 pub use sort::{Sorted, Sorter};
 
@@ -51,12 +55,22 @@ const ROOT: PageNo = PageNo(1);
 /// An index's tree. Whoever uses it must hold a snapshot, which keeps deleted pages from reuse.
 pub struct BTree {
     file: Arc<PagedFile>,
+    /// Held by whoever deletes leaves, and by a check, which needs them to stay.
+    vacuuming: Mutex<()>,
+    dead_leaves: Mutex<DeadLeaves>,
+    /// Pages that are marked deleted, and are not on the free list yet.
+    unlisted: Mutex<Vec<PageNo>>,
 }
 
 impl BTree {
     /// The tree in a file that a [`Builder`] wrote.
     pub fn open(file: Arc<PagedFile>) -> Self {
-        Self { file }
+        Self {
+            file,
+            vacuuming: Mutex::default(),
+            dead_leaves: Mutex::default(),
+            unlisted: Mutex::default(),
+        }
     }
 
     /// The tree's file.

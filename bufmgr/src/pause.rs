@@ -1,6 +1,7 @@
-//! Named points at which a test can make something else happen, to force an interleaving.
+//! Named points at which a test can make something else happen, to force an interleaving, and a
+//! count of pins for it to measure work by.
 //!
-//! Without the `pause-points` feature a point compiles to nothing.
+//! Without the `pause-points` feature both compile to nothing.
 
 #[cfg(feature = "pause-points")]
 type Action = (&'static str, Box<dyn FnOnce()>);
@@ -8,6 +9,7 @@ type Action = (&'static str, Box<dyn FnOnce()>);
 #[cfg(feature = "pause-points")]
 thread_local! {
     static ACTIONS: std::cell::RefCell<Vec<Action>> = const { std::cell::RefCell::new(Vec::new()) };
+    static PINS: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
 }
 
 /// Runs `action` the next time that this thread reaches the point `name`.
@@ -27,4 +29,16 @@ pub fn point(_name: &'static str) {
     }) {
         action();
     }
+}
+
+/// How many times this thread has pinned a page: a measure of work that needs no clock.
+#[cfg(feature = "pause-points")]
+pub fn pins_taken() -> u64 {
+    PINS.get()
+}
+
+#[inline(always)]
+pub(crate) fn count_pin() {
+    #[cfg(feature = "pause-points")]
+    PINS.set(PINS.get() + 1);
 }

@@ -126,6 +126,7 @@ impl PinSet {
 
     #[inline(always)]
     fn guard<'a>(&'a self, file: &'a PagedFile, id: PageId, frame_id: FrameId) -> Pin<'a> {
+        crate::pause::count_pin();
         Pin { set: self, file, frame: &self.pool.frames[frame_id], frame_id, page: id.page() }
     }
 }

@@ -287,6 +287,10 @@ impl Open {
         self.storage.begin_closing();
         // A thread that panicked has reported that already.
         self.threads.lock().drain(..).for_each(|thread| drop(thread.join()));
+        for table in self.storage.tables() {
+            // A failure here costs only the reuse of some pages.
+            let _ = self.storage.tidy_indexes(&table);
+        }
         if self.storage.settings.read_only { Ok(()) } else { self.storage.checkpoint() }
     }
 }

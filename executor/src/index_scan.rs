@@ -366,8 +366,8 @@ impl IndexScan {
     }
 
     fn mark_dead_entries(&mut self) {
-        if let Some(slot) =
-            self.walk.ring.get(self.walk.place.batch).filter(|_| !self.dead.is_empty())
+        if let Some(slot) = self.walk.ring.get(self.walk.place.batch)
+            && (!self.dead.is_empty() || slot.batch.is_dead_leaf())
         {
             let dead = self.dead.iter().map(|&item| &slot.batch.items[usize::from(item)]);
             self.context.index.index.tree.mark_dead(&self.pins, &slot.batch, dead);

@@ -44,7 +44,7 @@ pub fn probe<T>(
                 dead.push(item);
             }
         }
-        if !dead.is_empty() {
+        if !dead.is_empty() || batch.is_dead_leaf() {
             index.tree.mark_dead(pins, &batch, dead.drain(..));
         }
         next = batch.next(Direction::Forward);

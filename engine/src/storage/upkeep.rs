@@ -103,6 +103,7 @@ impl Storage {
         is_mine: impl Fn(Urgency) -> bool,
     ) -> Result<()> {
         for table in tables {
+            self.tidy_indexes(table)?;
             table.collect_lingering(|| self.transactions.snapshots.oldest_held());
             if is_mine(table.vacuum_urgency()) {
                 self.vacuum_if(table, false, || is_mine(table.vacuum_urgency()))?;

@@ -103,6 +103,15 @@ impl Storage {
         if is_due() { self.vacuum_table(table, Stamp::default(), report) } else { Ok(()) }
     }
 
+    /// Finishes the deletions of index leaves that scans have begun in passing.
+    pub(crate) fn tidy_indexes(&self, table: &TableState) -> Result<()> {
+        let pins = PinSet::new(&self.pool);
+        for index in &table.shape().indexes {
+            index.index.tree.tidy(&pins)?;
+        }
+        Ok(())
+    }
+
     /// Also removes the versions that a transaction wrote and replaced before its operation `own`.
     pub(crate) fn vacuum_for_writer(&self, table: &TableState, own: Stamp) -> Result<()> {
         let _upkeep = table.upkeep.lock();
@@ -115,6 +124,7 @@ impl Storage {
         }
         let (pins, debt) = (self.thorough_pins(), &table.debt);
         debt.inserts.store(0, Relaxed);
+        self.tidy_indexes(table)?;
         for (heap, lingering) in table.heap.heaps().into_iter().zip(&debt.lingering) {
             // It stays counted until it is gone, so that writers cannot outrun a slow vacuum.
             let garbage = heap.garbage();

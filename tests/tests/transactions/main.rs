@@ -4,6 +4,7 @@ mod catalog;
 mod commits;
 mod invariants;
 mod isolation;
+mod queues;
 mod rig;
 mod space;
 mod stress;

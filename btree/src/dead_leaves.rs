@@ -1,0 +1,75 @@
+//! Deletes, in passing, the leaves on which scans have marked every entry dead.
+//!
+//! A queue leaves a trail of such leaves at its head, and every scan would walk it until the next
+//! vacuum. A reader must not wait or fail for this, so it uses only pages that are in the pool and
+//! latches that are free. What it cannot do so, it postpones for a writer to [finish](BTree::tidy).
+
+use std::collections::BTreeSet;
+
+use forescan_bufmgr::{At, PinSet, Result, WriteLatch};
+
+use crate::BTree;
+use crate::delete::Deletion;
+use crate::insert::remove_entries;
+use crate::node::Node;
+
+/// A leaf beyond these is forgotten, until a scan comes across it again.
+const MOST_POSTPONED: usize = 1024;
+
+/// Leaves that have been emptied and are still in the tree, by their high keys.
+#[derive(Default)]
+pub(crate) struct DeadLeaves {
+    /// A deletion changes the leaf's neighbours, and a scan cannot mark a leaf that has changed
+    /// (invariant 6). So each leaf waits here until a scan has marked the next.
+    latest: Option<Vec<u8>>,
+    postponed: BTreeSet<Vec<u8>>,
+}
+
+impl BTree {
+    /// Takes over a leaf that a scan has just marked. Whatever is wrong, a vacuum will report.
+    pub(crate) fn after_marking(&self, pins: &PinSet, leaf: WriteLatch<'_>) {
+        // Once the log has stopped, a changed page could never leave the pool.
+        if pins.pool().log().is_none_or(|log| log.check_running().is_err()) {
+            return;
+        }
+        let emptied = empty_if_dead(leaf).unwrap_or_default();
+        let previous = std::mem::replace(&mut self.dead_leaves.lock().latest, emptied);
+        let Some(high_key) = previous else { return };
+        let deletion = match self.vacuuming.try_lock() {
+            Some(_vacuuming) => self.try_delete_leaf(pins, &high_key, |pin| pin.try_write()),
+            None => Ok(Deletion::Busy),
+        };
+        if deletion.is_ok_and(|deletion| deletion != Deletion::Settled) {
+            let postponed = &mut self.dead_leaves.lock().postponed;
+            if postponed.len() < MOST_POSTPONED {
+                postponed.insert(high_key);
+            }
+        }
+    }
+
+    /// Finishes what scans have postponed, unless the tree is being vacuumed or checked.
+    pub fn tidy(&self, pins: &PinSet) -> Result<()> {
+        if self.dead_leaves.lock().postponed.is_empty() && self.unlisted.lock().is_empty() {
+            return Ok(());
+        }
+        let Some(_vacuuming) = self.vacuuming.try_lock() else { return Ok(()) };
+        let postponed = std::mem::take(&mut self.dead_leaves.lock().postponed);
+        for high_key in postponed {
+            self.delete_leaf(pins, &high_key)?;
+            pins.pool().log().map_or(Ok(()), |log| log.relieve())?;
+        }
+        self.list_free_pages(pins)
+    }
+}
+
+/// Removes a leaf's entries if all are dead, and then gives its high key. The last leaf has none.
+fn empty_if_dead(mut leaf: WriteLatch<'_>) -> Result<Option<Vec<u8>>> {
+    let node = Node::parse(&leaf).at(leaf.pin())?;
+    // A queue's live entries are at the end, so the search from there is short.
+    if node.is_deleted() || !(0..node.len()).rev().all(|index| node.is_dead(index)) {
+        return Ok(None);
+    }
+    let high_key = node.high_key().map(<[u8]>::to_vec);
+    remove_entries(&mut leaf, |_, _| true)?;
+    Ok(high_key)
+}
