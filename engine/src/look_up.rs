@@ -5,7 +5,7 @@ use std::ops::Bound;
 
 use forescan_bufmgr::{PinSet, Tid};
 use forescan_executor::{Located, Ranges, probe};
-use forescan_heap::Viewer;
+use forescan_heap::{OwnScans, Viewer};
 
 use crate::transaction::Shared;
 use crate::{Database, Error, Index, Key, Result, Row};
@@ -21,7 +21,7 @@ pub(crate) struct LookUp<'a, R> {
     pub(crate) pins: &'a PinSet,
     pub(crate) viewer: Viewer<'a>,
     pub(crate) index: &'a Index<R>,
-    pub(crate) transaction: Option<&'a Shared>,
+    pub(crate) transaction: Option<(&'a Shared, &'a OwnScans)>,
 }
 
 impl<R> LookUp<'_, R> {
@@ -33,10 +33,14 @@ impl<R> LookUp<'_, R> {
         ranges.push(&index.codec.columns, &index.datums(0, key.values())?, [Bound::Unbounded; 2]);
         let (range, snapshots) = (ranges.get(0), &self.db.storage().transactions.snapshots);
         // Found or not: that a key is absent is something read too.
-        self.transaction.inspect(|transaction| transaction.note_read(index.file().id(), range));
+        self.transaction.inspect(|(shared, _)| shared.note_read(index.file().id(), range));
+        let horizon = || match self.transaction {
+            Some((_, scans)) => snapshots.horizon().with_own(scans.readers(self.viewer.own)),
+            None => snapshots.horizon(),
+        };
         let copy =
             |root, page: forescan_heap::HeapPage<'_>| Located::copy(page, root, self.viewer, row);
-        let located = probe(self.pins, (heap, &index.index), range, snapshots, copy)?;
+        let located = probe(self.pins, (heap, &index.index), range, horizon, copy)?;
         let _ = RANGES.try_with(|kept| kept.set(ranges));
         Ok(located.map(|located| located.complete(self.pins, heap, row)).transpose()?)
     }

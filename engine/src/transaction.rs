@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 pub(crate) use commit::Transactions;
 use forescan_btree::KeyRange;
 use forescan_bufmgr::{FileId, PinSet, Tid};
-use forescan_heap::{Stamp, Viewer, Xid};
+use forescan_heap::{OwnScans, Stamp, Viewer, Xid};
 use key_set::KeySet;
 use parking_lot::Mutex;
 
@@ -67,6 +67,7 @@ pub struct Transaction {
     /// [`Xid::NONE`] until the first write, and again after the end.
     xid: Xid,
     op: u32,
+    scans: OwnScans,
     tables: RefCell<Vec<Used>>,
     writes: KeySet,
     /// Set by a conflict, to the transaction that won if there was one.
@@ -141,6 +142,7 @@ impl Transaction {
             durability: storage.settings.durability,
             xid: Xid::NONE,
             op: 0,
+            scans: OwnScans::default(),
             tables: RefCell::default(),
             writes: KeySet::default(),
             conflicted: Cell::new(None),
@@ -261,7 +263,7 @@ impl Transaction {
     pub fn scan<R>(&self, source: &impl Scannable<R>) -> Scan<R> {
         let mut scan = Scan::new(
             &self.db,
-            self.snapshot.clone(),
+            self.scans.open(&self.snapshot, self.stamp()),
             source,
             Some((self.stamp(), self.shared.clone())),
         );
@@ -279,7 +281,7 @@ impl Transaction {
             pins: &self.pins,
             viewer: self.viewer(),
             index,
-            transaction: Some(&self.shared),
+            transaction: Some((&self.shared, &self.scans)),
         })
     }
 

@@ -86,7 +86,8 @@ impl Fetcher {
     }
 
     fn horizon(&mut self, plan: &Plan) -> &Horizon {
-        self.horizon.get_or_insert_with(|| plan.reader.snapshots.horizon())
+        let crate::Reader { snapshots, snapshot, .. } = &plan.reader;
+        self.horizon.get_or_insert_with(|| snapshots.horizon().with_own(snapshot.own_readers()))
     }
 
     pub(crate) fn wants_pruning(&mut self, plan: &Plan, pin: &Pin<'_>, page: HeapPage<'_>) -> bool {

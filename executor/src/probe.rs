@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use forescan_btree::{Batch, Direction, KeyRange, Step};
 use forescan_bufmgr::{At, Damage, PinSet, Result, Tid, pause};
-use forescan_heap::{HeapPage, Snapshots, Table, Viewer};
+use forescan_heap::{HeapPage, Horizon, Table, Viewer};
 use smallvec::SmallVec;
 
 use crate::Index;
@@ -20,7 +20,7 @@ pub fn probe<T>(
     pins: &PinSet,
     (table, index): (&Table, &Index),
     range: KeyRange<'_>,
-    snapshots: &Snapshots,
+    take_horizon: impl Fn() -> Horizon,
     mut examine: impl FnMut(Tid, HeapPage<'_>) -> std::result::Result<Option<T>, Damage>,
 ) -> Result<Option<T>> {
     let mut batch = BATCH.try_with(Cell::take).ok().flatten().unwrap_or_default();
@@ -39,7 +39,7 @@ pub fn probe<T>(
                 break;
             }
             if !page.is_all_visible()
-                && page.is_dead(item.tid.slot, horizon.get_or_insert_with(|| snapshots.horizon()))
+                && page.is_dead(item.tid.slot, horizon.get_or_insert_with(&take_horizon))
             {
                 dead.push(item);
             }

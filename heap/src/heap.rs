@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 
 use crate::map::{self, Map};
 use crate::page::{self, ALL_VISIBLE, HAS_GARBAGE, HeapPage, tag};
-use crate::{Snapshots, Stamp, Xid};
+use crate::{OwnScans, Snapshots, Stamp, Xid};
 
 /// Another transaction deleted the version first. It may still be running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub struct Writer<'a> {
     pub(crate) pins: &'a PinSet,
     snapshots: &'a Snapshots,
     stamp: Stamp,
-    oldest_reader: u32,
+    scans: &'a OwnScans,
     done: SmallVec<[(&'a Heap, Tid, Step); 2]>,
     own_garbage: [u64; 2],
 }
@@ -38,14 +38,14 @@ enum Step {
 }
 
 impl<'a> Writer<'a> {
-    /// `oldest_reader` is the operation before which the transaction's oldest open scan began.
+    /// `scans` are those of the same transaction.
     pub fn new(
         pins: &'a PinSet,
         snapshots: &'a Snapshots,
         stamp: Stamp,
-        oldest_reader: u32,
+        scans: &'a OwnScans,
     ) -> Self {
-        Self { pins, snapshots, stamp, oldest_reader, done: SmallVec::new(), own_garbage: [0; 2] }
+        Self { pins, snapshots, stamp, scans, done: SmallVec::new(), own_garbage: [0; 2] }
     }
 
     /// How many of its own transaction's rows, and pieces, it has left for vacuum to remove.
@@ -242,8 +242,7 @@ impl Heap {
     ) -> Result<bool> {
         let page = HeapPage::parse(latch).at(latch.pin())?;
         if page.free_space() < bytes && page.flags & HAS_GARBAGE != 0 && !page.is_all_visible() {
-            let own = Stamp { xid: writer.stamp.xid, op: writer.oldest_reader };
-            let horizon = writer.snapshots.horizon().with_own(own);
+            let horizon = writer.snapshots.horizon().with_own(writer.scans.readers(writer.stamp));
             self.remove_garbage(self.prune_latched(latch, &horizon, false)?.reclaimed);
             latch.log();
         }

@@ -33,5 +33,7 @@ pub use heap::{Conflict, Heap, Writer};
 pub use map::{Map, MapView};
 pub use page::{HeapPage, SlotState, Version};
 pub use row::{Datum, Field, Kind, Layout};
-pub use snapshot::{Fate, Horizon, Snapshot, Snapshots, Stamp, View, Viewer, Xid};
+pub use snapshot::{
+    Fate, Horizon, OwnReaders, OwnScans, Snapshot, Snapshots, Stamp, View, Viewer, Xid,
+};
 pub use table::Table;

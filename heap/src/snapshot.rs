@@ -4,6 +4,7 @@
 //! so testing visibility reads no shared state and no page. Vacuum keeps the list short: once it has
 //! erased an aborted transaction's traces, that id is forgotten.
 
+use std::cell::RefCell;
 use std::ops::Deref;
 use std::sync::{Arc, Weak};
 
@@ -79,14 +80,72 @@ pub struct Snapshot(Arc<Lease>);
 
 /// Counted apart from its view, so that a [`Horizon`] can hold the view without keeping it in use.
 #[derive(Debug)]
-struct Lease(Arc<View>);
+struct Lease {
+    view: Arc<View>,
+    /// For one of a transaction's scans: the transaction's snapshot, and where it stood then.
+    of_scan: Option<Box<(Snapshot, OwnReaders)>>,
+}
+
+impl Snapshot {
+    fn new(view: View) -> Self {
+        Self(Arc::new(Lease { view: Arc::new(view), of_scan: None }))
+    }
+
+    /// What the holder knows of its own transaction, if it is a transaction's scan.
+    pub fn own_readers(&self) -> OwnReaders {
+        self.0.of_scan.as_ref().map(|scan| scan.1.clone()).unwrap_or_default()
+    }
+}
+
+/// The points in its own history from which a transaction still reads. Later scans begin at later
+/// operations, so this too only grows more cautious as it ages.
+#[derive(Clone, Debug, Default)]
+pub struct OwnReaders {
+    /// The transaction's next operation.
+    next: Stamp,
+    /// The operations before which its open scans began.
+    scans: SmallVec<[u32; 4]>,
+}
+
+impl OwnReaders {
+    /// Whether the transaction wrote and replaced a version, and began no open scan in between.
+    fn have_passed(&self, inserted: Stamp, deleted: Stamp) -> bool {
+        inserted.xid == self.next.xid
+            && deleted.xid == self.next.xid
+            && deleted.op < self.next.op
+            && !self.scans.iter().any(|&scan| inserted.op < scan && scan <= deleted.op)
+    }
+}
+
+/// The scans of one transaction. Each is open for as long as its snapshot lives.
+#[derive(Default)]
+pub struct OwnScans(RefCell<Vec<(u32, Weak<Lease>)>>);
+
+impl OwnScans {
+    /// The snapshot for a scan that begins before operation `next` of the holder of `snapshot`.
+    pub fn open(&self, snapshot: &Snapshot, next: Stamp) -> Snapshot {
+        let of_scan = Some(Box::new((snapshot.clone(), self.readers(next))));
+        let lease = Arc::new(Lease { view: snapshot.0.view.clone(), of_scan });
+        self.0.borrow_mut().push((next.op, Arc::downgrade(&lease)));
+        Snapshot(lease)
+    }
+
+    /// The transaction's readers, before its operation `next`.
+    pub fn readers(&self, next: Stamp) -> OwnReaders {
+        let mut open = self.0.borrow_mut();
+        open.retain(|(_, lease)| lease.strong_count() > 0);
+        let mut scans: SmallVec<_> = open.iter().map(|&(op, _)| op).collect();
+        scans.dedup();
+        OwnReaders { next, scans }
+    }
+}
 
 impl Deref for Snapshot {
     type Target = View;
 
     #[inline]
     fn deref(&self) -> &View {
-        &self.0.0
+        &self.0.view
     }
 }
 
@@ -127,10 +186,7 @@ struct Registry {
 impl Snapshots {
     /// Starts from the first view of an open database.
     pub fn new(view: View) -> Self {
-        Self(Mutex::new(Registry {
-            latest: Snapshot(Arc::new(Lease(Arc::new(view)))),
-            older: Vec::new(),
-        }))
+        Self(Mutex::new(Registry { latest: Snapshot::new(view), older: Vec::new() }))
     }
 
     /// A snapshot of now.
@@ -141,7 +197,7 @@ impl Snapshots {
 
     /// Makes `view` the latest.
     pub fn publish(&self, view: View) {
-        let view = Snapshot(Arc::new(Lease(Arc::new(view))));
+        let view = Snapshot::new(view);
         let mut registry = self.0.lock();
         let previous = Arc::downgrade(&std::mem::replace(&mut registry.latest, view).0);
         registry.older.push(previous);
@@ -151,16 +207,16 @@ impl Snapshots {
     /// What is in use now. It only grows more cautious as it ages, and keeps no snapshot alive.
     pub fn horizon(&self) -> Horizon {
         let registry = self.0.lock();
-        let older = registry.older.iter().filter_map(Weak::upgrade).map(|lease| lease.0.clone());
-        let views = older.chain([registry.latest.0.0.clone()]).collect();
-        Horizon { views, own: Stamp::default() }
+        let older = registry.older.iter().filter_map(Weak::upgrade).map(|lease| lease.view.clone());
+        let views = older.chain([registry.latest.0.view.clone()]).collect();
+        Horizon { views, own: OwnReaders::default() }
     }
 
     /// The serial number of the oldest view that somebody holds.
     pub fn oldest_held(&self) -> Option<u64> {
         let registry = self.0.lock();
         let latest = (Arc::strong_count(&registry.latest.0) > 1).then_some(registry.latest.serial);
-        registry.older.iter().find_map(Weak::upgrade).map(|lease| lease.0.serial).or(latest)
+        registry.older.iter().find_map(Weak::upgrade).map(|lease| lease.view.serial).or(latest)
     }
 }
 
@@ -178,12 +234,12 @@ pub enum Fate {
 /// All the views in use at one moment, oldest first.
 pub struct Horizon {
     views: SmallVec<[Arc<View>; 4]>,
-    own: Stamp,
+    own: OwnReaders,
 }
 
 impl Horizon {
-    /// Adds what a writer knows: none of its readers is older than `own`.
-    pub fn with_own(self, own: Stamp) -> Self {
+    /// Adds what only a transaction itself knows: which of its own versions it can still see.
+    pub fn with_own(self, own: OwnReaders) -> Self {
         Self { own, ..self }
     }
 
@@ -198,7 +254,8 @@ impl Horizon {
     }
 
     /// A version that lived and died between two snapshots is dead, however old the first is. So a
-    /// long reader holds back only the versions that it can see.
+    /// long reader holds back only the versions that it can see. The same goes, within a
+    /// transaction, for a version that lived and died between two of its scans.
     pub fn fate(&self, version: Version<'_>) -> Fate {
         let (inserter, deleted) = (version.inserted().xid, version.deleted());
         let (deleter, latest) = (deleted.xid, self.latest());
@@ -208,7 +265,7 @@ impl Horizon {
         } else if latest.is_aborted(deleter) {
             if self.oldest().sees(inserter) { Fate::Settled } else { Fate::Unsettled(inserter) }
         } else if latest.sees(deleter) && !self.views.iter().any(sees_it)
-            || inserter == deleter && deleter == self.own.xid && deleted.op < self.own.op
+            || self.own.have_passed(version.inserted(), deleted)
         {
             Fate::Dead
         } else {

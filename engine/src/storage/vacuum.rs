@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use forescan_bufmgr::{PageSequence, PinSet, Tid, pause};
-use forescan_heap::{Heap, Stamp};
+use forescan_heap::{Heap, OwnReaders};
 
 use super::Storage;
 use super::catalog::{NEVER, TableState};
@@ -100,7 +100,7 @@ impl Storage {
         is_due: impl FnOnce() -> bool,
     ) -> Result<()> {
         let _upkeep = table.upkeep.lock();
-        if is_due() { self.vacuum_table(table, Stamp::default(), report) } else { Ok(()) }
+        if is_due() { self.vacuum_table(table, &OwnReaders::default(), report) } else { Ok(()) }
     }
 
     /// Finishes the deletions of index leaves that scans have begun in passing.
@@ -112,13 +112,13 @@ impl Storage {
         Ok(())
     }
 
-    /// Also removes the versions that a transaction wrote and replaced before its operation `own`.
-    pub(crate) fn vacuum_for_writer(&self, table: &TableState, own: Stamp) -> Result<()> {
+    /// Also removes the versions that a transaction has written and replaced, and no longer reads.
+    pub(crate) fn vacuum_for_writer(&self, table: &TableState, own: &OwnReaders) -> Result<()> {
         let _upkeep = table.upkeep.lock();
         self.vacuum_table(table, own, false)
     }
 
-    fn vacuum_table(&self, table: &TableState, own: Stamp, report: bool) -> Result<()> {
+    fn vacuum_table(&self, table: &TableState, own: &OwnReaders, report: bool) -> Result<()> {
         if table.check_exists(NEVER).is_err() {
             return Ok(());
         }
@@ -143,10 +143,11 @@ impl Storage {
         table: &TableState,
         heap: &Heap,
         pins: &PinSet,
-        own: Stamp,
+        own: &OwnReaders,
         report: bool,
     ) -> Result<u64> {
-        let (map, horizon) = (heap.map(pins)?, self.transactions.snapshots.horizon().with_own(own));
+        let (map, horizon) =
+            (heap.map(pins)?, self.transactions.snapshots.horizon().with_own(own.clone()));
         let untidy = || heap.pages().filter(|&page| !map.view().is_all_visible(page));
         let mut meter =
             report.then(|| self.meter("vacuuming", &table.name, untidy().count() as u64));

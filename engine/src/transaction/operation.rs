@@ -105,23 +105,16 @@ impl Transaction {
         Ok(())
     }
 
-    /// Versions that the transaction has itself replaced are dead, unless one of its scans is open.
-    fn has_open_scan(&self) -> bool {
-        Arc::strong_count(&self.shared) > 1
-    }
-
-    /// Nobody else can tell that those versions are dead, so a long transaction clears up for itself.
+    /// Nobody else can tell which of the versions that a transaction has itself replaced are dead, so
+    /// a long one clears up for itself.
     fn vacuum_own_garbage(&mut self, table: &Arc<TableState>) -> Result<()> {
-        let (storage, own, has_open_scan) = (self.db.storage(), self.stamp(), self.has_open_scan());
+        let (storage, next) = (self.db.storage(), self.stamp());
         let used = self.tables.get_mut().iter_mut().find(|used| Arc::ptr_eq(&used.table, table));
         let Some(used) = used.filter(|used| used.own_garbage != [0; 2]) else { return Ok(()) };
         let new_rows = used.counts.added.saturating_sub(used.counts.removed);
-        if storage.settings.auto_vacuum
-            && !has_open_scan
-            && table.is_worth_own_vacuum(used.own_garbage, new_rows)
-        {
+        if storage.settings.auto_vacuum && table.is_worth_own_vacuum(used.own_garbage, new_rows) {
             used.own_garbage = [0; 2];
-            storage.vacuum_for_writer(table, own)?;
+            storage.vacuum_for_writer(table, &self.scans.readers(next))?;
         }
         Ok(())
     }
@@ -135,9 +128,8 @@ impl Transaction {
         old: Option<Tid>,
         has_new: bool,
     ) -> Result<[u64; 2]> {
-        let oldest_reader = if self.has_open_scan() { 0 } else { self.op };
         let snapshots = &self.db.storage().transactions.snapshots;
-        let mut writer = Writer::new(&self.pins, snapshots, self.stamp(), oldest_reader);
+        let mut writer = Writer::new(&self.pins, snapshots, self.stamp(), &self.scans);
         let mut attempt = || {
             let same_keys =
                 keys.iter().all(|keys| self.keys[keys.old.clone()] == self.keys[keys.new.clone()]);
@@ -196,7 +188,8 @@ impl Transaction {
         let examine = |root: Tid, page: HeapPage<'_>| {
             if root == tid { Ok(None) } else { self.rival(page, root) }
         };
-        match probe(&self.pins, (&table.heap, &index.index), range, snapshots, examine)? {
+        let horizon = || snapshots.horizon().with_own(self.scans.readers(self.stamp()));
+        match probe(&self.pins, (&table.heap, &index.index), range, horizon, examine)? {
             None => Ok(()),
             Some(Rival::Visible) => Err(index.duplicate(&entry)),
             Some(Rival::Concurrent(winner)) => Err(self.conflict(Some(winner))),

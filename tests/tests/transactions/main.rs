@@ -5,6 +5,7 @@ mod commits;
 mod invariants;
 mod isolation;
 mod queues;
+mod rewrites;
 mod rig;
 mod space;
 mod stress;
