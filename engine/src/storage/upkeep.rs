@@ -90,26 +90,39 @@ impl Storage {
 
     /// For a writer that has ended. Its outcome is settled, so a failure here is not its to report.
     pub(crate) fn after_transaction<'t>(&self, tables: impl Iterator<Item = &'t TableState>) {
-        if !self.settings.auto_vacuum {
-            return;
+        if self.settings.auto_vacuum {
+            self.vacuum_where_due(tables, |urgency| self.must_help(urgency));
         }
-        let outcome = self.vacuum_where_due(tables, |urgency| self.must_help(urgency));
-        outcome.unwrap_or_else(|error| tracing::warn!(%error, "vacuum failed"));
     }
 
+    /// A table whose vacuum has failed is left alone for a while, and does not hold up the others.
     fn vacuum_where_due<'t>(
         &self,
         tables: impl Iterator<Item = &'t TableState>,
         is_mine: impl Fn(Urgency) -> bool,
-    ) -> Result<()> {
-        for table in tables {
-            self.tidy_indexes(table)?;
+    ) {
+        let may_try = |table: &TableState| !table.debt.is_backing_off(self.disk());
+        let report = |error: Error| {
+            if !self.alarm.is_closing() {
+                tracing::warn!(%error, "vacuum failed");
+            }
+        };
+        for table in tables.filter(|table| may_try(table)) {
+            self.tidy_indexes(table).unwrap_or_else(report);
             table.collect_lingering(|| self.transactions.snapshots.oldest_held());
-            if is_mine(table.vacuum_urgency()) {
-                self.vacuum_if(table, false, || is_mine(table.vacuum_urgency()))?;
+            let is_due = || may_try(table) && is_mine(table.vacuum_urgency());
+            if is_due() {
+                self.vacuum_if(table, false, is_due).unwrap_or_else(report);
             }
         }
-        if is_mine(self.transactions.aborted_urgency()) { self.vacuum_all(false) } else { Ok(()) }
+        // Aborted transactions can be forgotten only after a vacuum of every table.
+        let urgency = self.transactions.aborted_urgency();
+        if urgency != Urgency::NotDue
+            && self.tables().iter().all(|table| may_try(table))
+            && is_mine(urgency)
+        {
+            self.vacuum_all(false).unwrap_or_else(report);
+        }
     }
 
     fn keep_log(&self) -> Result<()> {
@@ -123,7 +136,8 @@ impl Storage {
     fn keep_tables(&self) -> Result<()> {
         self.vacuum_where_due(self.tables().iter().map(|table| &**table), |urgency| {
             urgency >= Urgency::Due
-        })
+        });
+        Ok(())
     }
 
     /// Two threads, so that a long vacuum delays no deferred commit.

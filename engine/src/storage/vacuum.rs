@@ -7,6 +7,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use forescan_aio::Disk;
 use forescan_bufmgr::{PageSequence, PinSet, Tid, pause};
 use forescan_heap::{Heap, OwnReaders};
 
@@ -22,6 +23,9 @@ const LIVE_PER_DEAD: u64 = 10;
 const LEAST_GARBAGE: [u64; 2] = [128, 16];
 /// Fresh rows need vacuum too, to be marked all-visible for index-only scans.
 const LEAST_INSERTS: u64 = 10_000;
+/// After a failure, automatic vacuum leaves the table alone for a time that doubles from the first of
+/// these to the second. The cause may be a passing fault, or a damaged page.
+const BACK_OFF_MILLIS: [u64; 2] = [1000, 60_000];
 
 /// What a table is owed by vacuum, besides its heaps' garbage.
 #[derive(Default)]
@@ -30,11 +34,27 @@ pub(crate) struct Debt {
     /// For each heap, the deleted versions that the last vacuum had to leave, and its latest view.
     lingering: [AtomicU64; 2],
     lingering_since: AtomicU64,
+    /// The current back-off and its end on the disk's clock, in milliseconds. Zero after a success.
+    back_off: AtomicU64,
+    retry_at: AtomicU64,
 }
 
 impl Debt {
     pub(crate) fn count_inserts(&self, rows: u64) {
         self.inserts.fetch_add(rows, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn is_backing_off(&self, disk: &Disk) -> bool {
+        self.back_off.load(Relaxed) > 0
+            && (disk.now().as_millis() as u64) < self.retry_at.load(Relaxed)
+    }
+
+    fn note_failure(&self, disk: &Disk) {
+        let [least, most] = BACK_OFF_MILLIS;
+        let back_off = (2 * self.back_off.load(Relaxed)).clamp(least, most);
+        self.retry_at.store(disk.now().as_millis() as u64 + back_off, Relaxed);
+        self.back_off.store(back_off, Relaxed);
     }
 }
 
@@ -107,7 +127,7 @@ impl Storage {
     pub(crate) fn tidy_indexes(&self, table: &TableState) -> Result<()> {
         let pins = PinSet::new(&self.pool);
         for index in &table.shape().indexes {
-            index.index.tree.tidy(&pins)?;
+            index.index.tree.tidy(&pins).inspect_err(|_| table.debt.note_failure(self.disk()))?;
         }
         Ok(())
     }
@@ -128,9 +148,11 @@ impl Storage {
         for (heap, lingering) in table.heap.heaps().into_iter().zip(&debt.lingering) {
             // It stays counted until it is gone, so that writers cannot outrun a slow vacuum.
             let garbage = heap.garbage();
-            lingering.store(self.vacuum_heap(table, heap, &pins, own, report)?, Relaxed);
+            let outcome = self.vacuum_heap(table, heap, &pins, own, report);
+            lingering.store(outcome.inspect_err(|_| debt.note_failure(self.disk()))?, Relaxed);
             heap.remove_garbage(garbage);
         }
+        debt.back_off.store(0, Relaxed);
         // A view from after the vacuum is what lets the deleted index pages be reused.
         debt.lingering_since.store(self.transactions.new_view() - 1, Relaxed);
         tracing::debug!(table = table.name, lingering = debt.lingering[0].load(Relaxed), "vacuum");

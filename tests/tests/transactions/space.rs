@@ -2,7 +2,10 @@
 //!
 //! `FORESCAN_REWRITES` sets how often the one row is rewritten. `--nocapture` shows the sizes.
 
+use std::time::Duration;
+
 use forescan::{Durability, Result, Transaction};
+use forescan_aio::sim::{Fault, FaultKind, Operation};
 
 use crate::rig::{PAGE, Rig, name, row, scale};
 
@@ -175,4 +178,39 @@ fn an_open_reader_holds_back_no_log_and_its_space_is_reused_afterwards() {
         churn(rig, &mut live, 4, &mut choose);
         assert_within(rig, held_back);
     });
+}
+
+#[test]
+fn a_vacuum_that_fails_is_tried_again_ever_more_rarely() {
+    // Vacuum is made due by dead rows, or by aborted transactions.
+    for commits in [true, false] {
+        let rig = Rig::with(0..2000, 100, |settings| settings.cache_size(8 << 20));
+        // Only vacuum has reason to read the first page of `by_name`.
+        rig.db.write(|tx| tx.delete_all(tx.scan(&rig.by_id).range(1000..1200))).unwrap();
+        rig.by_name.pages().range(2..3).evict().unwrap();
+        rig.sim.inject(Fault::io_error().only(&[Operation::Read]).for_good());
+        let failures_in = |writes: i64| {
+            let before = rig.sim.fired()[FaultKind::IoError];
+            for _ in 0..writes {
+                let mut tx = rig.db.begin().unwrap();
+                tx.insert(&rig.table, &rig.row(5000)).unwrap();
+                tx.delete(&rig.by_id, 5000).unwrap();
+                if commits {
+                    tx.commit().unwrap();
+                }
+            }
+            rig.sim.fired()[FaultKind::IoError] - before
+        };
+        let one_vacuum = failures_in(1500);
+        assert!((1..=3).contains(&one_vacuum), "{one_vacuum} failed reads");
+        let tried = [(); 7].map(|()| {
+            rig.sim.charge(Duration::from_secs(1));
+            failures_in(10) > 0
+        });
+        assert_eq!(tried, [true, false, true, false, false, false, true]);
+        rig.sim.heal();
+        rig.sim.charge(Duration::from_secs(8));
+        assert_eq!(failures_in(1), 0);
+        assert_eq!(rig.db.info().unwrap().tables[0].dead_rows, 0);
+    }
 }
