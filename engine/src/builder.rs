@@ -73,6 +73,8 @@ pub struct Builder {
     pub(crate) isolation: Isolation,
     pub(crate) durability: Durability,
     pub(crate) write_timeout: Duration,
+    /// The least that a turn waits for an open writer, or may be idle itself.
+    pub(crate) least_patience: Duration,
     pub(crate) checkpoint_bytes: u64,
     pub(crate) auto_vacuum: bool,
     pub(crate) on_progress: Option<ProgressCallback>,
@@ -93,6 +95,7 @@ impl Default for Builder {
             isolation: Isolation::Serializable,
             durability: Durability::Durable,
             write_timeout: Duration::from_secs(10),
+            least_patience: Duration::from_millis(100),
             checkpoint_bytes: 128 << 20,
             auto_vacuum: true,
             on_progress: None,
@@ -160,6 +163,7 @@ impl Builder {
     }
 
     /// How long [`Database::write`] goes on retrying after a conflict. 10 seconds by default.
+    /// Time spent queueing for priority, or behind another closure that is at work, does not count.
     pub fn write_timeout(self, timeout: Duration) -> Self {
         Self { write_timeout: timeout.min(Duration::from_secs(u32::MAX.into())), ..self }
     }

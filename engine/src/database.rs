@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::storage::Storage;
 use crate::{Builder, CheckReport, Error, Index, Info, Isolation, Loader, Record, Result, Schema};
-use crate::{Snapshot, Table, Transaction, TypedRow};
+use crate::{ConflictReport, Snapshot, Table, Transaction, TypedRow};
 
 /// An open database: a folder of tables and indexes.
 ///
@@ -192,6 +192,14 @@ impl Database {
     ///
     /// After a conflict it waits for the winner and runs `work` again, for up to
     /// [`write_timeout`](Builder::write_timeout). So `work` should have no other effects.
+    ///
+    /// Those later attempts have priority: they queue in order of arrival, and the other writers of
+    /// the tables that `work` has used wait for each. So a large transaction commits beside small
+    /// ones, and a popular row costs about two attempts a write. Readers never wait.
+    ///
+    /// # Errors
+    /// [`Error::Conflict`] once the time is up, or at once if `work` needs a row that a surrounding
+    /// call of `write` has changed.
     pub fn write<T>(&self, work: impl FnMut(&mut Transaction) -> Result<T>) -> Result<T> {
         Transaction::run(self, work)
     }
@@ -210,6 +218,43 @@ impl Database {
         work: impl FnMut(&mut Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
         Transaction::run(self, work)
+    }
+
+    /// Like [`write`](Self::write), for work that cannot run twice. It has priority from the start,
+    /// and on every table, as it is not known yet which it will use.
+    ///
+    /// It first waits for the transactions that are writing, and new ones wait for it. Either wait is
+    /// given up after [`write_timeout`](Builder::write_timeout): the first if such a transaction stays
+    /// open for that long, and the second if `work` does not touch its own for that long.
+    ///
+    #[doc = shop!()]
+    /// let arrivals = (100..110).map(|id| Order { id, customer: 1, total: 0.0 });
+    /// db.write_once(|tx| arrivals.into_iter().try_for_each(|order| tx.insert(&orders, &order)))?;
+    /// # Ok::<(), forescan::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Conflict`] only after one of those waits was given up, from another transaction of
+    /// this thread, or from a change of the catalog.
+    pub fn write_once<T>(&self, work: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
+        Transaction::run_once(self, work)
+    }
+
+    /// What the last [`Error::Conflict`] that a transaction met on this thread was about, whether or
+    /// not it was retried. `None` if there was none, or if it was in another database.
+    ///
+    #[doc = shop!()]
+    /// let nested = db.write(|outer| {
+    ///     outer.delete(&by_id, 7)?;
+    ///     db.write(|inner| inner.delete(&by_id, 7))
+    /// });
+    /// assert!(matches!(nested, Err(Error::Conflict)));
+    /// let report = db.last_conflict().unwrap();
+    /// assert_eq!(report.to_string(), r#"attempt 1 met a conflict in table "orders" at id = 7"#);
+    /// # Ok::<(), forescan::Error>(())
+    /// ```
+    pub fn last_conflict(&self) -> Option<ConflictReport> {
+        ConflictReport::last(self)
     }
 
     /// Begins a transaction that you commit, and retry, yourself.

@@ -21,6 +21,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// Another transaction, or a change to the table's indexes, got in the way. Roll back and try
     /// again, as [`Database::write`](crate::Database::write) does.
+    /// [`Database::last_conflict`](crate::Database::last_conflict) says what collided.
     #[error("a concurrent change conflicts with this transaction or snapshot; start a new one")]
     Conflict,
 

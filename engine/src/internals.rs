@@ -21,6 +21,12 @@ impl Builder {
         self
     }
 
+    /// The least that a turn waits for an open writer, or may be idle itself.
+    pub fn least_patience(mut self, patience: std::time::Duration) -> Self {
+        self.least_patience = patience;
+        self
+    }
+
     /// Changes the pool's settings.
     pub fn tune(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(&mut self.pool);

@@ -51,7 +51,7 @@ pub use schema::{Column, IndexColumn, InvalidSchema, Schema, Type};
 pub use snapshot::Snapshot;
 pub use storage::check::CheckReport;
 pub use table::Table;
-pub use transaction::{Durability, Isolation, Transaction};
+pub use transaction::{ConflictReport, Durability, Isolation, Transaction};
 pub use value::{AsValue, FromValue, InvalidValue, Key, Value, ValueRef};
 
 /// The version of the file format that this forescan writes.

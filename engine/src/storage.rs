@@ -1,7 +1,7 @@
 //! An open database, behind its public handles: its files, its catalog and their upkeep.
 //!
-//! Locks are taken in this order: `changing_catalog`, a table's `upkeep`, its `gate`, `manifest`,
-//! an index's unique lock, page latches, the transactions' state, the log.
+//! Locks are taken in this order: a turn, `changing_catalog`, a table's `upkeep`, its `gate`, `manifest`,
+//! an index's unique lock or its tree's `vacuuming`, page latches, the transactions' state, the log.
 
 mod backup;
 pub(crate) mod catalog;

@@ -1,21 +1,30 @@
 //! Transactions that write.
 
 mod commit;
+mod conflict;
 mod ending;
 mod key_set;
 mod operation;
+mod retry;
+mod turns;
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::thread::ThreadId;
+use std::time::Duration;
 
 pub(crate) use commit::Transactions;
+pub use conflict::ConflictReport;
+use conflict::Loss;
 use forescan_btree::KeyRange;
 use forescan_bufmgr::{FileId, PinSet, Tid};
 use forescan_heap::{OwnScans, Stamp, Viewer, Xid};
 use key_set::KeySet;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
+use turns::Priority;
 
 use crate::look_up::LookUp;
 use crate::storage::catalog::TableState;
@@ -49,7 +58,8 @@ pub enum Durability {
 /// A transaction that can write. It sees the database as it was when it began, and its own changes.
 ///
 /// [`Database::write`] commits one and retries it after a conflict. One that is dropped is rolled
-/// back. An operation that fails has no effect, and the transaction can go on.
+/// back. An operation that fails has no effect, and the transaction can go on. Its first write to a
+/// table waits while a closure has [priority](Database::write) there.
 ///
 #[doc = shop!()]
 /// let mut tx = db.begin()?;
@@ -70,8 +80,13 @@ pub struct Transaction {
     scans: OwnScans,
     tables: RefCell<Vec<Used>>,
     writes: KeySet,
-    /// Set by a conflict, to the transaction that won if there was one.
-    conflicted: Cell<Option<Option<Xid>>>,
+    /// The tables that it has signed in to write, and how long other transactions' turns held it up.
+    signed_in: SmallVec<[FileId; 4]>,
+    waited: Duration,
+    has_turn: bool,
+    /// Which run of its closure it is, from 1.
+    attempt: u32,
+    loss: Cell<Option<Loss>>,
     is_broken: Cell<bool>,
     row: Vec<u8>,
     keys: Vec<u8>,
@@ -79,16 +94,32 @@ pub struct Transaction {
     db: Database,
 }
 
-/// What a transaction shares with its scans.
+/// What a transaction shares with its scans, and with those who wait for it.
+#[derive(Default)]
 pub(crate) struct Shared {
     has_ended: AtomicBool,
     /// What it has read, if it is serializable.
     reads: Option<Mutex<KeySet>>,
+    /// The thread that runs its closure, if it has one.
+    closure_thread: Option<ThreadId>,
+    xid: AtomicU64,
+    /// Grows with each read and write, which tells those who wait that it is not idle.
+    steps: AtomicU64,
+    is_writing: AtomicBool,
+    /// Whether another transaction of its thread has written to the tables of its turn.
+    has_nested_write: AtomicBool,
 }
 
 impl Shared {
     #[inline]
+    fn count_step(&self) {
+        // A step that is lost in a race does no harm, and an atomic addition would slow every row.
+        self.steps.store(self.steps.load(Relaxed) + 1, Relaxed);
+    }
+
+    #[inline]
     pub(crate) fn check_open(&self) -> Result<()> {
+        self.count_step();
         if self.has_ended.load(Relaxed) {
             Err(Error::Ended { what: "transaction" })
         } else {
@@ -125,27 +156,47 @@ const NO_VALUES: Option<(&[usize], std::iter::Empty<ValueRef<'static>>)> = None;
 
 impl Transaction {
     pub(crate) fn begin(db: &Database, isolation: Isolation) -> Result<Self> {
-        let storage = db.storage();
+        Self::begin_as(db, isolation, None, None)
+    }
+
+    fn begin_closure(db: &Database, priority: Option<Priority>) -> Result<Self> {
+        let thread = std::thread::current().id();
+        Self::begin_as(db, db.storage().settings.isolation, Some(thread), priority)
+    }
+
+    fn begin_as(
+        db: &Database,
+        isolation: Isolation,
+        closure_thread: Option<ThreadId>,
+        priority: Option<Priority>,
+    ) -> Result<Self> {
+        let (storage, transactions) = (db.storage(), &db.storage().transactions);
         storage.log()?;
         let is_serializable = isolation == Isolation::Serializable;
-        let transactions = &storage.transactions;
+        let reads = is_serializable.then(Mutex::default);
+        let shared = Arc::new(Shared { reads, closure_thread, ..Shared::default() });
+        let has_turn = priority.is_some();
+        if let Some(priority) = priority {
+            transactions.turns.take(&shared, priority);
+        }
         Ok(Self {
             snapshot: if is_serializable {
                 transactions.open_validator()
             } else {
                 transactions.snapshots.latest()
             },
-            shared: Arc::new(Shared {
-                has_ended: false.into(),
-                reads: is_serializable.then(Mutex::default),
-            }),
+            shared,
             durability: storage.settings.durability,
             xid: Xid::NONE,
             op: 0,
             scans: OwnScans::default(),
             tables: RefCell::default(),
             writes: KeySet::default(),
-            conflicted: Cell::new(None),
+            signed_in: SmallVec::new(),
+            waited: Duration::ZERO,
+            has_turn,
+            attempt: 1,
+            loss: Cell::new(None),
             is_broken: Cell::new(false),
             row: Vec::new(),
             keys: Vec::new(),
@@ -297,7 +348,7 @@ impl Transaction {
     fn use_table(&self, table: &Arc<TableState>) -> Result<usize> {
         table.check_exists(self.snapshot.serial)?;
         if table.changed_at.load(SeqCst) > self.snapshot.serial {
-            return Err(self.conflict(None));
+            return Err(self.conflict(None, table, None));
         }
         let mut tables = self.tables.borrow_mut();
         Ok(tables.iter().position(|used| Arc::ptr_eq(&used.table, table)).unwrap_or_else(|| {
@@ -317,17 +368,13 @@ impl Transaction {
 
     #[inline]
     fn check_open(&self) -> Result<()> {
+        self.shared.count_step();
         if self.is_broken.get() {
             return Err(Error::invalid(
                 "a failed write could not be taken back, so the transaction can only roll back",
             ));
         }
         Ok(())
-    }
-
-    fn conflict(&self, winner: Option<Xid>) -> Error {
-        self.conflicted.set(Some(winner));
-        Error::Conflict
     }
 }
 

@@ -190,7 +190,7 @@ impl IndexState {
         self.index.is_dropped.store(true, SeqCst);
     }
 
-    /// Makes writers of one unique key take turns, so that the second always sees the first.
+    /// Lets one writer of a unique key through at a time, so that the second always sees the first.
     pub(crate) fn lock_key(&self, key: &[u8]) -> MutexGuard<'_, ()> {
         let hash = key.iter().fold(0u8, |hash, &byte| hash.wrapping_mul(31).wrapping_add(byte));
         self.unique_locks[usize::from(hash) % UNIQUE_LOCKS].lock()

@@ -11,12 +11,13 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Instant;
 
-use forescan_bufmgr::{Lsn, Pool, pause};
+use forescan_bufmgr::{FileId, Lsn, Pool, pause};
 use forescan_heap::{Snapshot, Snapshots, View, Xid};
 use forescan_wal::Wal;
 use parking_lot::{Condvar, Mutex};
 
 use super::key_set::KeySet;
+use super::turns::Turns;
 use super::{Durability, Used};
 use crate::Result;
 use crate::storage::catalog::{NEVER, TableState};
@@ -32,6 +33,7 @@ const MOST_ABORTED: usize = 1024;
 
 pub(crate) struct Transactions {
     pub(crate) snapshots: Arc<Snapshots>,
+    pub(super) turns: Turns,
     state: Mutex<State>,
     ended: Condvar,
     pool: Arc<Pool>,
@@ -73,6 +75,15 @@ pub(super) struct Candidate<'a> {
     pub(super) durability: Durability,
 }
 
+/// Why a candidate cannot commit.
+pub(super) struct Refusal {
+    /// None if the catalog has changed.
+    pub(super) winner: Option<Xid>,
+    /// The table, or the index and the key in it that the winner wrote.
+    pub(super) file: FileId,
+    pub(super) key: Vec<u8>,
+}
+
 impl Transactions {
     /// Whatever `status` has as running was cut off, and so has aborted.
     pub(crate) fn new(status: CommitStatus, pool: &Arc<Pool>) -> Self {
@@ -91,6 +102,7 @@ impl Transactions {
         Self {
             snapshots: Arc::new(Snapshots::new(state.view(pool))),
             fresh_aborts: state.aborted.len().into(),
+            turns: Turns::default(),
             state: Mutex::new(state),
             ended: Condvar::new(),
             pool: pool.clone(),
@@ -150,24 +162,24 @@ impl Transactions {
     }
 
     /// Validates and logs a commit, and says how much of the log must be durable before it is
-    /// visible. On a conflict, gives the transaction that won, if it was one.
+    /// visible.
     pub(super) fn log_commit(
         &self,
         log: &Wal,
         candidate: Candidate<'_>,
-    ) -> std::result::Result<Lsn, Option<Xid>> {
+    ) -> std::result::Result<Lsn, Refusal> {
         let Candidate { xid, serial, tables, reads, writes, durability } = candidate;
         let mut state = self.state.lock();
-        if tables.iter().any(|used| used.table.changed_at.load(SeqCst) > serial) {
-            return Err(None);
+        if let Some(used) = tables.iter().find(|used| used.table.changed_at.load(SeqCst) > serial) {
+            return Err(Refusal { winner: None, file: used.table.id(), key: Vec::new() });
         }
         // Those still waiting for their sync are in the history too (invariant 19).
-        let mut unseen =
-            state.history.iter().rev().take_while(|written| written.visible_at > serial);
-        if let Some(winner) =
-            reads.and_then(|reads| unseen.find(|written| reads.meets(&written.keys)))
-        {
-            return Err(Some(winner.xid));
+        if let Some(reads) = reads {
+            for written in state.history.iter().rev().take_while(|one| one.visible_at > serial) {
+                if let Some((file, key)) = reads.meets(&written.keys) {
+                    return Err(Refusal { winner: Some(written.xid), file, key: key.to_vec() });
+                }
+            }
         }
         state.history_bytes += writes.size();
         state.history.push_back(Written { xid, visible_at: NEVER, keys: writes });

@@ -1,13 +1,12 @@
-//! The ways for a transaction to end: it commits, rolls back, or loses a conflict and runs again.
+//! The ways for a transaction to end: it commits, or it rolls back.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::{Duration, Instant};
 
 use forescan_heap::Xid;
 
-use super::commit::Candidate;
+use super::commit::{Candidate, Refusal};
 use super::{KeySet, Transaction, Used};
-use crate::{Database, Error, Result};
+use crate::{Error, Result};
 
 impl Transaction {
     /// Makes the transaction's changes permanent, and visible to those that begin afterwards.
@@ -22,7 +21,7 @@ impl Transaction {
     /// Undoes the transaction's changes. Dropping it does the same.
     pub fn rollback(self) {}
 
-    fn try_commit(&mut self) -> Result<()> {
+    pub(super) fn try_commit(&mut self) -> Result<()> {
         self.check_open()?;
         self.shared.has_ended.store(true, SeqCst);
         if !self.tables.get_mut().iter().any(Used::is_changed) {
@@ -40,39 +39,25 @@ impl Transaction {
         let needs = storage
             .transactions
             .log_commit(log, candidate)
-            .map_err(|winner| self.conflict(winner))?;
+            .map_err(|refusal| self.refused(refusal))?;
         self.xid = Xid::NONE;
         storage.transactions.finish_commits(log, needs)
     }
 
-    /// Runs `work` and commits, again after each conflict until `timeout` has passed.
-    pub(crate) fn run<T, E: From<Error>>(
-        db: &Database,
-        mut work: impl FnMut(&mut Self) -> Result<T, E>,
-    ) -> Result<T, E> {
-        /// A change of the catalog can outlast any timeout, and deserves a retry all the same.
-        const LEAST_ATTEMPTS: u32 = 3;
-        let (storage, mut deadline) = (db.storage(), None);
-        for attempt in 1.. {
-            let mut tx = Self::begin(db, storage.settings.isolation)?;
-            let outcome =
-                work(&mut tx).and_then(|value| tx.try_commit().map(|()| value).map_err(E::from));
-            let Some(winner) = tx.conflicted.get().filter(|_| outcome.is_err()) else {
-                return outcome;
-            };
-            drop(tx);
-            let deadline =
-                *deadline.get_or_insert_with(|| Instant::now() + storage.settings.write_timeout);
-            if attempt >= LEAST_ATTEMPTS && Instant::now() >= deadline {
-                return outcome;
-            }
-            winner.inspect(|&winner| storage.transactions.wait_for(winner, deadline));
-            if attempt > 1 {
-                // At random, so that two that keep meeting fall out of step.
-                std::thread::sleep(Duration::from_micros(fastrand::u64(..20 << attempt.min(9))));
+    /// The error for a commit that failed its validation.
+    #[cold]
+    fn refused(&self, Refusal { winner, file, key }: Refusal) -> Error {
+        for Used { table, .. } in self.tables.borrow().iter() {
+            let shape = table.shape();
+            let index = shape.indexes.iter().find(|index| index.file().id() == file);
+            if index.is_some() || table.id() == file {
+                return self.conflict(winner, table, index.map(|index| (&**index, &key[..])));
             }
         }
-        unreachable!("the attempts end at the deadline")
+        // The index has been dropped since, which dooms every user of its table anyway.
+        let tables = self.tables.borrow();
+        let changed = tables.iter().max_by_key(|used| used.table.changed_at.load(SeqCst));
+        changed.map_or(Error::Conflict, |used| self.conflict(winner, &used.table, None))
     }
 }
 
@@ -86,6 +71,9 @@ impl Drop for Transaction {
         if self.xid != Xid::NONE {
             storage.transactions.abort(self.xid);
             tables.iter().for_each(|used| used.table.count_abort(used.counts));
+        }
+        if self.has_turn || !self.signed_in.is_empty() {
+            storage.transactions.turns.leave(&self.shared);
         }
         if self.op > 0 && !std::thread::panicking() {
             // Our own snapshot must not hold vacuum back.

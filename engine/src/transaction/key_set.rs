@@ -71,19 +71,28 @@ impl KeySet {
         self.next_coarsening = 2 * self.size();
     }
 
-    /// Whether two sealed sets have a key in common.
-    pub(crate) fn meets(&self, other: &Self) -> bool {
-        let pairs = self.parts.iter().filter_map(|(file, mine)| {
-            Some((mine, &other.parts.iter().find(|(id, _)| id == file)?.1))
-        });
-        pairs.into_iter().any(|(a, b)| {
-            let (few, many) = if a.len() < b.len() { (a, b) } else { (b, a) };
-            few.iter().any(|range| {
-                let first = many.partition_point(|other| !other.ends_after(range.low));
-                first < many.len() && range.ends_after(many.get(first).low)
-            })
-        })
+    /// Where two sealed sets have a key in common, if they do: the index, and the start of the range
+    /// of `other` that has it.
+    pub(crate) fn meets<'o>(&self, other: &'o Self) -> Option<(FileId, &'o [u8])> {
+        for (file, mine) in &self.parts {
+            let Some((_, theirs)) = other.parts.iter().find(|(id, _)| id == file) else { continue };
+            // The longer list is the one to search.
+            let met = if mine.len() < theirs.len() {
+                mine.iter().find_map(|range| first_overlap(theirs, range))
+            } else {
+                theirs.iter().find(|&range| first_overlap(mine, range).is_some())
+            };
+            if let Some(range) = met {
+                return Some((*file, range.low));
+            }
+        }
+        None
     }
+}
+
+fn first_overlap<'r>(sorted: &'r Ranges, range: KeyRange<'_>) -> Option<KeyRange<'r>> {
+    let first = sorted.partition_point(|other| !other.ends_after(range.low));
+    (first < sorted.len()).then(|| sorted.get(first)).filter(|other| range.ends_after(other.low))
 }
 
 #[cfg(test)]
@@ -99,9 +108,11 @@ mod tests {
 
     #[test]
     fn sets_meet_only_in_the_same_key_of_the_same_index() {
-        assert!(set_of(1, [9, 3, 255]).meets(&set_of(1, [255])));
-        assert!(!set_of(1, [9, 3, 255]).meets(&set_of(1, [2, 4, 8, 10, 256])));
-        assert!(!set_of(1, [3]).meets(&set_of(2, [3])));
+        let met = Some((FileId(1), &[0, 0, 0, 255][..]));
+        assert_eq!(set_of(1, [9, 3, 255]).meets(&set_of(1, [255])), met);
+        assert_eq!(set_of(1, [255]).meets(&set_of(1, [9, 3, 255])), met);
+        assert_eq!(set_of(1, [9, 3, 255]).meets(&set_of(1, [2, 4, 8, 10, 256])), None);
+        assert_eq!(set_of(1, [3]).meets(&set_of(2, [3])), None);
     }
 
     #[test]
@@ -109,6 +120,6 @@ mod tests {
         let key = |n: u32| n.wrapping_mul(2_654_435_761);
         let large = set_of(1, (0..300_000).map(key));
         assert!(large.size() < 2 * MOST_BYTES);
-        assert!((0..300_000).step_by(97).all(|n| large.meets(&set_of(1, [key(n)]))));
+        assert!((0..300_000).step_by(97).all(|n| large.meets(&set_of(1, [key(n)])).is_some()));
     }
 }

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use forescan_btree::KeyRange;
 use forescan_bufmgr::{Damage, Tid, pause};
@@ -45,9 +46,30 @@ impl Transaction {
         new: Option<(&[usize], impl Iterator<Item = ValueRef<'v>>)>,
     ) -> Result<()> {
         self.check_open()?;
+        if !self.signed_in.contains(&table.id()) {
+            self.waited += self.db.storage().transactions.turns.sign_in(&self.shared, table.id());
+            self.signed_in.push(table.id());
+        }
+        self.shared.is_writing.store(true, Relaxed);
+        let outcome = self.write_row(table, old, new);
+        self.shared.count_step();
+        self.shared.is_writing.store(false, Relaxed);
+        outcome
+    }
+
+    fn write_row<'v>(
+        &mut self,
+        table: &Arc<TableState>,
+        old: Option<Old<'_>>,
+        new: Option<(&[usize], impl Iterator<Item = ValueRef<'v>>)>,
+    ) -> Result<()> {
         self.db.storage().pace_writer()?;
         self.vacuum_own_garbage(table)?;
-        let _gate = table.gate.read();
+        let _gate = table.gate.try_read().unwrap_or_else(|| {
+            // A change of the catalog can take long, and a turn must not hold up other tables for it.
+            self.shared.is_writing.store(false, Relaxed);
+            table.gate.read()
+        });
         let used = self.use_table(table)?;
         Error::check_size(self.op as usize + 1, u32::MAX as usize - 1, || {
             "the number of a transaction's writes".into()
@@ -81,6 +103,7 @@ impl Transaction {
 
         if self.xid == Xid::NONE {
             self.xid = self.db.storage().transactions.begin_writing(self.db.storage().log()?);
+            self.shared.xid.store(self.xid.0, Relaxed);
         }
         let outcome = self.apply(table, &shape, &keys, old.map(|(tid, _)| tid), has_new);
         self.op += 1;
@@ -140,7 +163,14 @@ impl Transaction {
                 }
                 Some(old) => table.heap.delete(&mut writer, old)?.map(|()| None),
             };
-            let Some(tid) = stored.map_err(|Conflict(winner)| self.conflict(Some(winner)))? else {
+            let lost = |Conflict(winner)| {
+                // A unique key names the row best.
+                let indexes = shape.indexes.iter().zip(keys);
+                let best = indexes.min_by_key(|(index, _)| !index.definition.is_unique);
+                let entry = best.map(|(index, keys)| (&**index, &self.keys[keys.old.clone()]));
+                self.conflict(Some(winner), table, entry)
+            };
+            let Some(tid) = stored.map_err(lost)? else {
                 return Ok(());
             };
             pause::point("write: before indexes");
@@ -169,9 +199,9 @@ impl Transaction {
         entry[..key.len()].copy_from_slice(key);
         entry[key.len()..].copy_from_slice(&tid.to_bytes());
         let unique = keys.unique.map(|length| &entry[..length]);
-        // Even a row that holds its key takes a turn. Otherwise it could move to a new entry, and
+        // Even a row that holds its key locks it. Otherwise it could move to a new entry, and
         // commit, between a rival's reading the entries and its looking at their rows.
-        let _turn = unique.map(|key| index.lock_key(key));
+        let _key_lock = unique.map(|key| index.lock_key(key));
         let snapshots = &self.db.storage().transactions.snapshots;
         let has_twin =
             index.index.tree.insert(&self.pins, &entry, keys.unique.unwrap_or(0), &|| {
@@ -192,7 +222,9 @@ impl Transaction {
         match probe(&self.pins, (&table.heap, &index.index), range, horizon, examine)? {
             None => Ok(()),
             Some(Rival::Visible) => Err(index.duplicate(&entry)),
-            Some(Rival::Concurrent(winner)) => Err(self.conflict(Some(winner))),
+            Some(Rival::Concurrent(winner)) => {
+                Err(self.conflict(Some(winner), table, Some((index, &entry))))
+            }
         }
     }
 

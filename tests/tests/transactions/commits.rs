@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use forescan::{Durability, Error};
+use forescan::{Durability, Error, Result, Transaction};
 use forescan_aio::sim::PowerLoss;
 use forescan_bufmgr::pause;
 use forescan_tests::{FOLDER, builder};
@@ -35,6 +35,42 @@ fn write_gives_up_on_a_winner_that_never_ends() {
     });
     assert!(matches!(outcome, Err(Error::Conflict)));
     assert_eq!(attempts, 3, "it waits for the winner, and does not spin");
+    let report = rig.db.last_conflict().unwrap();
+    assert_eq!(report.to_string(), r#"attempt 3 met a conflict in table "t" at id = 1"#);
+}
+
+#[test]
+fn each_kind_of_conflict_reports_its_table_and_key() {
+    type Step = fn(&Rig, &mut Transaction) -> Result<()>;
+    let set_two: fn(&Rig) = |rig| rig.db.write(|tx| rig.set(tx, 2, 0)).unwrap();
+    let cases: [(Step, fn(&Rig), Option<&str>); 6] = [
+        (|rig, tx| rig.set(tx, 2, 1), set_two, Some("id = 2")),
+        (|rig, tx| tx.insert(&rig.table, &rig.row(7)), |rig| rig.insert([7]), Some("id = 7")),
+        (|rig, tx| tx.scan(&rig.by_id).count().map(drop), set_two, Some("id = 2")),
+        (|rig, tx| tx.scan(&rig.by_name).count().map(drop), set_two, Some(r#"name = "00000002""#)),
+        (|rig, tx| tx.scan(&rig.table).count().map(drop), set_two, None),
+        (|_, _| Ok(()), |rig| rig.table.drop_index("by_name").unwrap(), None),
+    ];
+    for (step, rival, key) in cases {
+        let rig = Rig::new(1..=3, 0);
+        let mut tx = rig.db.begin().unwrap();
+        rig.set(&mut tx, 1, 0).unwrap();
+        rival(&rig);
+        assert!(matches!(step(&rig, &mut tx).and_then(|()| tx.commit()), Err(Error::Conflict)));
+        let report = rig.db.last_conflict().unwrap();
+        assert_eq!((&report.table[..], report.key.as_deref(), report.attempts), ("t", key, 1));
+        assert_eq!(std::thread::spawn(move || rig.db.last_conflict()).join().unwrap(), None);
+    }
+}
+
+#[test]
+fn an_open_transaction_is_checked_exactly_against_twenty_thousand_commits() {
+    let rig = Rig::with([2, 4], 0, |settings| settings.durability(Durability::Deferred));
+    rig.table.drop_index("by_name").unwrap();
+    let mut even = rig.db.begin().unwrap();
+    [2, 4].into_iter().for_each(|id| rig.set(&mut even, id, 0).unwrap());
+    (0..20_000).for_each(|n| rig.insert([2 * n + 1]));
+    even.commit().unwrap();
 }
 
 #[test]

@@ -10,4 +10,5 @@ mod rig;
 mod space;
 mod stress;
 mod transcript;
+mod turns;
 mod writes;

@@ -97,9 +97,14 @@ impl IndexKeys {
     /// The error for a second entry like this one.
     #[cold]
     pub(crate) fn duplicate(&self, entry: &[u8]) -> Error {
+        // It was encoded a moment ago, so it can be described.
+        Error::Duplicate { index: self.name.clone(), key: self.describe(entry).unwrap_or_default() }
+    }
+
+    /// An entry's key, as `column = value, …`.
+    pub(crate) fn describe(&self, entry: &[u8]) -> Option<String> {
         let (mut cells, places) = (Cells::default(), Vec::from_iter(0..self.codec.key_len));
-        // It was encoded a moment ago.
-        let _ = self.codec.decode(&places, entry, &mut cells);
+        self.codec.decode(&places, entry, &mut cells).ok()?;
         let parts =
             cells.cells().iter().zip(&self.columns).map(
                 |(&cell, column)| match ValueRef::from_datum(cells.get(cell), column.ty()) {
@@ -107,6 +112,6 @@ impl IndexKeys {
                     value => format!("{} = {value}", column.name()),
                 },
             );
-        Error::Duplicate { index: self.name.clone(), key: parts.collect::<Vec<_>>().join(", ") }
+        Some(parts.collect::<Vec<_>>().join(", "))
     }
 }
