@@ -7,6 +7,7 @@ mod isolation;
 mod queues;
 mod rewrites;
 mod rig;
+mod soak;
 mod space;
 mod stress;
 mod transcript;
