@@ -4,9 +4,9 @@
 //! that settles it. A silent misread is the worst outcome, so whatever has two readings is refused.
 //!
 //! ```text
-//! source ──▶ decode ──▶ record ──▶ rows ──▶ reader     values, by `number` and `moment`
-//!  bytes      text      fields      ▲  └──▶ infer      types, by `guess`
-//!                            layout, header
+//! source ──▶ lines ──▶ record ──▶ rows ──▶ cell ──▶ convert ──▶ reader     values
+//!  bytes     text      fields      ▲        ▲ └───▶ infer                  types
+//!                          layout, header   number, moment
 //! ```
 //!
 //! Every stage streams, so memory is bounded by the longest row.
@@ -23,13 +23,13 @@
 //! # Ok::<(), forescan_cli::csv::Error>(())
 //! ```
 
+mod cell;
 mod convert;
-mod decode;
 mod error;
-mod guess;
 mod header;
 mod infer;
 mod layout;
+mod lines;
 mod moment;
 mod number;
 mod options;
@@ -38,8 +38,9 @@ mod record;
 mod rows;
 mod source;
 
+pub(crate) use cell::{is_totals_label, needs_quotes};
 pub use error::Error;
-pub(crate) use guess::{is_totals_label, needs_quotes};
-pub use options::Options;
+pub(crate) use header::signature;
+pub use options::{Options, Quote};
 pub use reader::{Reader, Row};
 pub use source::Source;

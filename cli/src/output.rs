@@ -29,6 +29,15 @@ pub enum Format {
     SpreadsheetSafeCsv,
 }
 
+/// What CSV needs to know about NULL.
+#[derive(Clone, Debug, Default)]
+pub struct Nulls {
+    /// What is written for it.
+    pub marker: String,
+    /// Whether some column never holds it, so that no row is NULL throughout.
+    pub never_fill_a_row: bool,
+}
+
 /// Writes rows in one format. It buffers, so it must be [finished](Self::finish).
 pub struct RowWriter<W: Write> {
     out: BufWriter<W>,
@@ -44,13 +53,23 @@ enum Style {
 impl<W: Write> RowWriter<W> {
     /// Begins output with these column names.
     pub fn new(out: W, format: Format, names: &[impl AsRef<str>]) -> io::Result<Self> {
-        let mut out = BufWriter::with_capacity(64 << 10, out);
+        Self::with_nulls(out, format, names, Nulls::default())
+    }
+
+    /// Begins output with these column names, and this way to write NULL.
+    pub fn with_nulls(
+        out: W,
+        format: Format,
+        names: &[impl AsRef<str>],
+        nulls: Nulls,
+    ) -> io::Result<Self> {
+        let out = BufWriter::with_capacity(64 << 10, out);
         let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
         let style = match format {
             Format::Table => Style::Table(Table::new(&names)),
             Format::Jsonl => Style::JsonLines(JsonLines::new(&names)?),
-            Format::Csv => Style::Csv(Csv::begin(&mut out, &names, false)?),
-            Format::SpreadsheetSafeCsv => Style::Csv(Csv::begin(&mut out, &names, true)?),
+            Format::Csv => Style::Csv(Csv::new(&names, nulls, false)),
+            Format::SpreadsheetSafeCsv => Style::Csv(Csv::new(&names, nulls, true)),
         };
         Ok(Self { out, style })
     }

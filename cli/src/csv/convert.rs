@@ -1,184 +1,145 @@
-//! Reads one field as the type that its column has, or says why it cannot be.
+//! Makes values of a column's type from its cells, or says why it cannot.
+//!
+//! A cell with two readings is settled by others: `1,234` by the numbers of the whole file, and
+//! `03/04/2024` by the dates of its column.
 
-use forescan::{Type, ValueRef};
+use forescan::{Column, Type, Value, ValueRef};
+use jiff::civil::Time;
 
-use super::error::excerpt;
-use super::guess::is_usual_null;
+use super::cell::{Cell, Kind, is_usual_null};
+use super::error::{Result, excerpt, refuse};
 use super::moment::Moment;
-use super::number::{Mark, Marks, Refusal};
+use super::number::{Mark, Marks, OUT_OF_RANGE, Readings};
+use super::options::Options;
+use super::rows::Rows;
 
 pub(super) struct Converter {
-    pub marks: Marks,
-    date_format: Option<String>,
-    scratch: String,
-}
-
-/// Why a field is not of its column's type.
-enum Fault {
-    /// It is nothing like one, so its line may not be a row at all.
-    Unlike(&'static str),
-    Unfit(String),
+    column: Column,
+    /// The position of the column's field, or none if it takes its default.
+    position: Option<usize>,
+    /// The order of day and month, and the date that first showed it, with its line.
+    order: Option<(usize, String)>,
+    /// The current value, unless it can be lent from the row.
+    value: Value,
 }
 
 impl Converter {
-    pub fn new(marks: Marks, date_format: Option<String>) -> Self {
-        Self { marks, date_format, scratch: String::new() }
+    pub fn new(column: Column, position: Option<usize>) -> Self {
+        Self { column, position, order: None, value: Value::Null }
     }
 
-    /// Reads a field that is not NULL. Bytes are decoded into a piece cut from the front of `room`.
+    /// Notes what the current row shows of how the others are written.
+    pub fn learn(&mut self, rows: &Rows, marks: &mut Marks) {
+        let ty = self.column.ty();
+        let Some(text) = self.position.and_then(|position| rows.text(position, ty)) else { return };
+        match Cell::read(text, Kind::of(ty), &rows.options) {
+            Some(Cell::Number(Readings::One(_, Some(mark)))) => marks.shown[mark as usize] = true,
+            Some(Cell::Moment(moment)) => self.learn_order(moment, text, rows),
+            _ => {}
+        }
+    }
+
+    fn learn_order(&mut self, moment: Moment, text: &str, rows: &Rows) {
+        if let (None, Some(order)) = (&self.order, moment.shown_order()) {
+            self.order = Some((order, format!("{} on line {}", excerpt(text), rows.record.line)));
+        }
+    }
+
+    pub fn is_empty_text(&self, rows: &Rows) -> bool {
+        self.position.and_then(|position| rows.text(position, self.column.ty())) == Some("")
+    }
+
+    /// The column's value in the current row.
     #[inline]
-    pub fn convert<'a>(
-        &mut self,
-        text: &'a str,
-        ty: Type,
-        line: u64,
-        room: &mut &'a mut [u8],
-    ) -> Result<ValueRef<'a>, String> {
-        let plain = match ty {
-            Type::Text => Some(ValueRef::Text(text)),
-            Type::I32 => text.parse().ok().map(ValueRef::I32),
-            Type::I64 => text.parse().ok().map(ValueRef::I64),
-            Type::U64 => text.parse().ok().map(ValueRef::U64),
-            _ => None,
+    pub fn convert<'a>(&'a mut self, rows: &'a Rows, marks: &mut Marks) -> Result<ValueRef<'a>> {
+        let (ty, line) = (self.column.ty(), rows.record.line);
+        let Some(position) = self.position else { return Ok(self.column.default().into()) };
+        let Some(text) = rows.text(position, ty) else {
+            if self.column.is_nullable() {
+                return Ok(ValueRef::Null);
+            }
+            refuse!(line, in self.column.name(),
+                "the field has no value, and the column does not allow NULL; a new table can, with \
+                 {ty}? in --schema; if the line is not a row, give --skip-rows {line}-{line}");
         };
-        match plain {
-            Some(value) => Ok(value),
-            None => self
-                .convert_slowly(text.trim(), ty, line, room)
-                .map_err(|fault| explain(fault, text, ty, line)),
+        let value = match (Cell::read(text, Kind::of(ty), &rows.options), ty) {
+            (Some(Cell::Text), _) => return Ok(ValueRef::Text(text)),
+            (Some(Cell::Integer(integer)), Type::I64) => return Ok(ValueRef::I64(integer)),
+            (Some(Cell::Integer(_)), _) => Value::parse(text, ty).map_err(|_| OUT_OF_RANGE.into()),
+            (Some(Cell::Number(readings)), _) => {
+                marks.choose(readings, ty, line).and_then(|numeral| numeral.to_value(ty))
+            }
+            (Some(Cell::NotFinite(float)), Type::F64) => Ok(Value::F64(float)),
+            (Some(Cell::Moment(moment)), _) => self.moment(moment, text, rows, *marks),
+            (Some(Cell::Other(value)), _) => Ok(value),
+            _ if is_usual_null(text) => Err(format!("if it means no value, give --null '{text}'")),
+            _ => Err(format!(
+                "expected {}; if it means no value, give --null, and if the line is not a row, \
+                 --skip-rows {line}-{line}",
+                expected(ty, &rows.options)
+            )),
+        };
+        match value {
+            Ok(value) => self.value = value,
+            Err(cause) => refuse!(line, in self.column.name(),
+                "{} cannot be read as {ty}: {cause}", excerpt(text)),
         }
+        Ok(self.value.as_ref())
     }
 
-    fn convert_slowly<'a>(
+    fn moment(
         &mut self,
+        moment: Moment,
         text: &str,
-        ty: Type,
-        line: u64,
-        room: &mut &'a mut [u8],
-    ) -> Result<ValueRef<'a>, Fault> {
-        match ty {
-            Type::Bool => {
-                read_bool(text).map(ValueRef::Bool).ok_or(Fault::Unlike("expected true or false"))
+        rows: &Rows,
+        mut marks: Marks,
+    ) -> Result<Value, String> {
+        self.learn_order(moment, text, rows);
+        let is_ambiguous = moment.dates[0] != moment.dates[1];
+        // Any line may settle the order, so a file is searched from its top.
+        if is_ambiguous
+            && self.order.is_none()
+            && let Some(mut rows) = rows.again()
+        {
+            while self.order.is_none() && rows.advance().unwrap_or(false) {
+                self.learn(&rows, &mut marks);
             }
-            Type::Date => {
-                let date = self.moment(text)?.to_date().map(ValueRef::Date);
-                date.ok_or_else(|| {
-                    Fault::Unfit("it has a time of day; make the column a timestamp".into())
-                })
-            }
-            Type::Timestamp => {
-                let timestamp = self.moment(text)?.to_timestamp().map(ValueRef::Timestamp);
-                timestamp.ok_or_else(|| {
-                    Fault::Unfit("it is out of range; the last day is 9999-12-30".into())
-                })
-            }
-            Type::Bytes => read_hex(text, room)
-                .map(ValueRef::Bytes)
-                .ok_or(Fault::Unlike(r"expected \x and two hexadecimal digits for each byte")),
-            _ => self.number(text, ty, line).map_err(|refusal| self.number_fault(refusal, text)),
         }
-    }
-
-    fn number(&mut self, text: &str, ty: Type, line: u64) -> Result<ValueRef<'static>, Refusal> {
-        if ty == Type::F64 && text.ends_with(|c: char| c.is_ascii_alphabetic()) {
-            return text.parse().map(ValueRef::F64).map_err(|_| Refusal::NotANumber);
-        }
-        let numeral =
-            self.marks.read(text, matches!(ty, Type::I32 | Type::I64 | Type::U64), line)?;
-        match ty {
-            Type::F64 => return numeral.to_float(&mut self.scratch).map(ValueRef::F64),
-            Type::Decimal(scale) => return numeral.to_decimal(scale).map(ValueRef::Decimal),
-            Type::I32 => numeral.scaled(0)?.try_into().map(ValueRef::I32),
-            Type::U64 => numeral.scaled(0)?.try_into().map(ValueRef::U64),
-            _ => numeral.scaled(0)?.try_into().map(ValueRef::I64),
-        }
-        .map_err(|_| Refusal::OutOfRange)
-    }
-
-    fn number_fault(&self, refusal: Refusal, text: &str) -> Fault {
-        const CHOOSE: &str = "give --decimal-comma for 1.234,5 or --decimal-point for 1,234.5";
-        match refusal {
-            Refusal::NotANumber => Fault::Unlike(match self.marks.given {
-                Some(Mark::Comma) => {
-                    "expected a number such as -1.234,5, because of --decimal-comma"
-                }
-                Some(Mark::Point) => {
-                    "expected a number such as -1,234.5, because of --decimal-point"
-                }
-                None if text.contains(',') => {
-                    "expected a number such as -1234.5, or -1234,5 as with --decimal-comma"
-                }
-                None => "expected a number such as -1234.5",
-            }),
-            Refusal::OutOfRange => Fault::Unfit("it is out of range".into()),
-            Refusal::TooPrecise => Fault::Unfit(format!(
-                "it has too many decimal places, and is never rounded; change the type in \
-                 --schema{}",
-                if text.rfind('.') == text.len().checked_sub(4) {
-                    ", or give --decimal-comma"
-                } else {
-                    ""
-                }
-            )),
-            Refusal::Ambiguous => {
-                Fault::Unfit(format!("its separator could mark thousands or decimals; {CHOOSE}"))
-            }
-            Refusal::Contradicts(line) => Fault::Unfit(format!(
-                "a number on line {line} was read with the other decimal mark; {CHOOSE}"
-            )),
-        }
-    }
-
-    fn moment(&self, text: &str) -> Result<Moment, Fault> {
-        match Moment::read(text, self.date_format.as_deref()) {
-            Some(moment) if moment.ambiguous => {
+        let date = match &self.order {
+            Some((order, witness)) => moment.dates[*order].ok_or_else(|| {
+                format!(
+                    "{witness} has day and month the other way round; mend one of them, as a \
+                     column has one order, and one --date-format"
+                )
+            })?,
+            None => moment.dates[0].filter(|_| !is_ambiguous).ok_or_else(|| {
                 let s = if text.contains('/') { '/' } else { '-' };
                 let formats = format!("--date-format %d{s}%m{s}%Y or --date-format %m{s}%d{s}%Y");
-                Err(Fault::Unfit(format!(
-                    "either the day or the month could come first; give {formats}"
-                )))
-            }
-            Some(moment) => Ok(moment),
-            None if self.date_format.is_some() => {
-                Err(Fault::Unlike("it is not a day that fits --date-format"))
-            }
-            None => Err(Fault::Unlike(
-                "expected a real day, as in 2024-01-31 or 2024-01-31 08:30:00+01:00; other forms \
-                 need --date-format",
-            )),
+                format!("either the day or the month could come first; give {formats}")
+            })?,
+        };
+        if self.column.ty() == Type::Timestamp {
+            moment.to_timestamp(date).map(Value::Timestamp).ok_or_else(|| {
+                let remedy = format!("if it means no end, give --null '{text}' and use timestamp?");
+                format!("it is out of range, as the last day is 9999-12-30; {remedy}")
+            })
+        } else if moment.time.unwrap_or_default() == Time::midnight() && moment.offset.is_zero() {
+            // Spreadsheets give a date the time 00:00:00, which is all that may be dropped.
+            Ok(Value::Date(date))
+        } else {
+            Err("it has a time of day; make the column a timestamp".into())
         }
     }
 }
 
-#[cold]
-fn explain(fault: Fault, text: &str, ty: Type, line: u64) -> String {
-    let cause = match fault {
-        Fault::Unfit(cause) => cause,
-        Fault::Unlike(_) if is_usual_null(text) => {
-            format!("if it means no value, give --null '{text}'")
-        }
-        Fault::Unlike(cause) => {
-            format!(
-                "{cause}; if it means no value, give --null, and if the line is not a row, \
-                 --skip-rows {line}-{line}"
-            )
-        }
-    };
-    format!("{} cannot be read as {ty}: {cause}", excerpt(text))
-}
-
-fn read_bool(text: &str) -> Option<bool> {
-    let is_any = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
-    is_any(["true", "t", "yes", "y", "1"])
-        .then_some(true)
-        .or(is_any(["false", "f", "no", "n", "0"]).then_some(false))
-}
-
-fn read_hex<'a>(text: &str, room: &mut &'a mut [u8]) -> Option<&'a [u8]> {
-    let (pairs, []) = text.strip_prefix(r"\x")?.as_bytes().as_chunks() else { return None };
-    let bytes = room.split_off_mut(..pairs.len())?;
-    for (byte, &[high, low]) in bytes.iter_mut().zip(pairs) {
-        *byte = (char::from(high).to_digit(16)? << 4 | char::from(low).to_digit(16)?) as u8;
+fn expected(ty: Type, options: &Options) -> &'static str {
+    match (Kind::of(ty), options.decimal_mark()) {
+        (Kind::Bool, _) => "true or false",
+        (Kind::Bytes, _) => r"\x and two hexadecimal digits for each byte",
+        (Kind::Moment, _) if options.date_format.is_some() => "a day that fits --date-format",
+        (Kind::Moment, _) => "a real day, as in 2024-01-31 08:30+01:00, or else a --date-format",
+        (_, Some(Mark::Comma)) => "a number such as -1.234,5, because of --decimal-comma",
+        (_, Some(Mark::Point)) => "a number such as -1,234.5, because of --decimal-point",
+        (_, None) => "a number such as -1234.5, or -1234,5 as with --decimal-comma",
     }
-    Some(bytes)
 }

@@ -2,56 +2,58 @@
 
 use forescan::{Column, Schema};
 
-use super::error::{Error, Result, excerpt};
-use super::guess::needs_quotes;
+use super::cell::needs_quotes;
+use super::error::{Result, excerpt, refuse};
 use super::record::Record;
 
+#[derive(Clone)]
 pub(super) struct Header {
     pub line: u64,
     pub names: Vec<String>,
     /// Counts the empty fields after the last name too.
     pub fields: usize,
-    /// Whether a name is quoted for no reason, in which case quotes say nothing about the values
-    /// below.
+    /// Whether a name is quoted for no reason, in which case quotes say nothing about the values.
     pub quotes_by_habit: bool,
+    /// Whether the header says that lines of bare commas are rows of NULLs.
+    pub is_signed: bool,
+}
+
+/// The position of the first name that is a plain word, if there are two. Other writers quote all
+/// such names or none, so `scan` signs a header by quoting just this one.
+pub(crate) fn signature<'a>(names: impl Iterator<Item = &'a str>) -> Option<usize> {
+    let is_word = |name: &str| name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
+    let mut words = names.enumerate().filter(|(_, name)| is_word(name) && !needs_quotes(name));
+    words.next().zip(words.next()).map(|((first, _), _)| first)
 }
 
 /// A name without its case and its spacing.
 pub(super) fn loosely(name: &str) -> String {
-    name.chars()
-        .filter(|&c| !c.is_whitespace() && !matches!(c, '_' | '-' | '.'))
-        .flat_map(char::to_lowercase)
-        .collect()
-}
-
-fn numbered(position: usize) -> String {
-    format!("column{}", position + 1)
+    name.replace(|c: char| c.is_whitespace() || matches!(c, '_' | '-' | '.'), "").to_lowercase()
 }
 
 impl Header {
-    pub fn new(record: &Record) -> Self {
-        let names =
-            record.fields().take(record.width().max(1)).enumerate().map(|(position, field)| {
-                let name = if field.quoted { field.text } else { field.text.trim() };
-                if name.is_empty() { numbered(position) } else { name.to_owned() }
-            });
-        Self {
-            line: record.line,
-            names: names.collect(),
-            fields: record.len(),
-            quotes_by_habit: record.fields().any(|field| field.quoted && !needs_quotes(field.text)),
-        }
-    }
-
-    /// Stands in for the header of a file that begins with `first_row`.
-    pub fn absent(first_row: &Record, schema: Option<&Schema>) -> Self {
-        let names: Vec<_> = match schema {
-            Some(schema) => {
-                schema.columns().iter().map(|column| column.name().to_owned()).collect()
+    /// With `no_header`, the record is the first row, and columns go by position.
+    pub fn new(record: &Record, no_header: bool, schema: Option<&Schema>) -> Self {
+        let name = |position| {
+            let field = record.field(position);
+            let name = if field.quoted { field.text } else { field.text.trim() };
+            if no_header || name.is_empty() {
+                format!("column{}", position + 1)
+            } else {
+                name.into()
             }
-            None => (0..first_row.len()).map(numbered).collect(),
         };
-        Self { fields: names.len(), names, ..Self::new(first_row) }
+        let names: Vec<String> = match (no_header, schema) {
+            (true, Some(schema)) => schema.columns().iter().map(|it| it.name().into()).collect(),
+            (true, None) => (0..record.len()).map(name).collect(),
+            (false, _) => (0..record.width().max(1)).map(name).collect(),
+        };
+        let needless = record.fields().filter(|it| it.quoted && !needs_quotes(it.text)).count();
+        let word = signature(record.fields().map(|field| field.text)).filter(|_| !no_header);
+        let is_signed = needless == 1 && word.is_some_and(|word| record.field(word).quoted);
+        let fields = if no_header { names.len() } else { record.len() };
+        let quotes_by_habit = needless > 0 && !is_signed;
+        Self { line: record.line, names, fields, quotes_by_habit, is_signed }
     }
 
     /// For each column of the schema, the position of its field, or none if it takes its default.
@@ -60,81 +62,59 @@ impl Header {
         schema: &Schema,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Option<usize>>> {
-        let columns = schema.columns();
-        let mut sources = vec![None; columns.len()];
-        let mut unmatched = Vec::new();
+        let (line, columns) = (self.line, schema.columns());
         // Exact names go first, so that `a` and `A` can both be columns.
+        let open = columns
+            .iter()
+            .map(Column::name)
+            .filter(|&it| !self.names.iter().any(|name| name == it));
+        let open: Vec<_> = open.map(|name| (name, loosely(name))).collect();
+        let (mut positions, mut skipped) = (vec![None; columns.len()], Vec::new());
         for (position, name) in self.names.iter().enumerate() {
-            match schema.position(name) {
-                Some(column) => self.assign(&mut sources[column], position, &columns[column])?,
-                None => unmatched.push(position),
-            }
-        }
-        let open = (0..columns.len()).filter(|&column| sources[column].is_none());
-        let open: Vec<_> = open.map(|column| (column, loosely(columns[column].name()))).collect();
-        let mut skipped = Vec::new();
-        for position in unmatched {
-            let (name, loose) = (&self.names[position], loosely(&self.names[position]));
-            let mut alike =
-                open.iter().filter(|(_, other)| *other == loose).map(|&(column, _)| column);
-            match (alike.next(), alike.next()) {
-                (None, _) => skipped.push(name.as_str()),
-                (Some(column), None) => {
-                    self.assign(&mut sources[column], position, &columns[column])?
+            let loose = loosely(name);
+            let mut alike = open.iter().filter(|(_, other)| *other == loose).map(|&(it, _)| it);
+            let column = match (schema.position(name), alike.next(), alike.next()) {
+                (None, Some(one), Some(other)) => {
+                    refuse!(line, in name, "it could be {one:?} or {other:?}; spell it exactly")
                 }
-                (Some(one), Some(other)) => {
-                    let (one, other) = (columns[one].name(), columns[other].name());
-                    let message = format!("it could be {one:?} or {other:?}; spell it exactly");
-                    return Err(Error::new(message).at(self.line).in_column(name));
-                }
+                (exact, alike, _) => exact.or_else(|| schema.position(alike?)),
+            };
+            let Some(column) = column else {
+                skipped.push(name.as_str());
+                continue;
+            };
+            if let Some(earlier) = positions[column].replace(position) {
+                refuse!(line, in columns[column].name(),
+                    "fields {} and {} both name it; rename one, or go by position with --no-header \
+                     --skip-rows {line}", earlier + 1, position + 1);
             }
         }
 
-        let found = || list(self.names.iter().map(String::as_str));
-        if sources.iter().all(Option::is_none) {
-            return Err(Error::new(format!(
-                "the header has {}, and none of the table's columns, {}; see --skip-rows, \
-                 --delimiter and --no-header",
-                found(),
-                list(columns.iter().map(Column::name))
-            ))
-            .at(self.line));
+        let found = list(self.names.iter().map(String::as_str));
+        if skipped.len() == self.names.len() {
+            let wanted = list(columns.iter().map(Column::name));
+            refuse!(
+                line,
+                "the header has {found}, and none of the table's columns, {wanted}; see \
+                 --skip-rows, --delimiter and --no-header"
+            );
+        } else if !skipped.is_empty() {
+            let skipped = list(skipped.into_iter());
+            warnings.push(format!("skipped the columns that the table lacks: {skipped}"));
         }
-        if !skipped.is_empty() {
-            warnings.push(format!(
-                "skipped the columns that the table lacks: {}",
-                list(skipped.into_iter())
-            ));
-        }
-        for (column, _) in columns.iter().zip(&sources).filter(|(_, source)| source.is_none()) {
+        for (column, _) in columns.iter().zip(&positions).filter(|(_, at)| at.is_none()) {
             let missing = format!("the file has no column {:?}", column.name());
-            warnings.push(match column.default() {
-                Some(value) => {
-                    format!("{missing}, so it takes its default, {}", excerpt(&value.to_string()))
-                }
+            warnings.push(match column.default().map(|value| excerpt(&value.to_string())) {
+                Some(value) => format!("{missing}, so it takes its default, {value}"),
                 None if column.is_nullable() => format!("{missing}, so it is NULL"),
-                None => {
-                    let cause = format!("{missing}, which has no default and does not allow NULL");
-                    return Err(
-                        Error::new(format!("{cause}; the header has {}", found())).at(self.line)
-                    );
-                }
+                None => refuse!(
+                    line,
+                    "{missing}, which has no default and does not allow NULL; the header has \
+                     {found}"
+                ),
             });
         }
-        Ok(sources)
-    }
-
-    fn assign(&self, source: &mut Option<usize>, position: usize, column: &Column) -> Result<()> {
-        let Some(earlier) = source.replace(position) else { return Ok(()) };
-        Err(Error::new(format!(
-            "fields {} and {} both name it; rename one, or go by position with --no-header \
-             --skip-rows {}",
-            earlier + 1,
-            position + 1,
-            self.line
-        ))
-        .at(self.line)
-        .in_column(column.name()))
+        Ok(positions)
     }
 }
 

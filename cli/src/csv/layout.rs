@@ -8,16 +8,14 @@ use std::collections::HashSet;
 
 use forescan::Schema;
 
-use super::decode::Text;
-use super::error::{Error, Result, excerpt};
-use super::guess::{Kind, kind_of, needs_quotes};
-use super::header::loosely;
+use super::cell::{Kind, kind_of};
+use super::error::{Result, excerpt, refuse};
+use super::header::{Header, loosely};
+use super::lines::Lines;
 use super::options::Options;
-use super::record::{Record, Records, line_ends};
+use super::record::{Field, Record, Records};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
-/// Enough for a header of 1,000 of the longest names, and a few rows.
-const SAMPLE_BYTES: usize = 1 << 20;
 const SAMPLE_RECORDS: usize = 100;
 
 #[derive(Clone, Copy)]
@@ -28,46 +26,28 @@ pub(super) struct Layout {
     pub below_title: bool,
 }
 
-/// Looks at the top of `text`, and takes none of it.
+/// Looks at the first of `lines`, and takes none of them.
 pub(super) fn detect(
-    text: &mut Text,
+    lines: &mut Lines,
     options: &Options,
     schema: Option<&Schema>,
 ) -> Result<Layout> {
-    let names: Option<HashSet<String>> = schema
-        .filter(|_| !options.no_header)
-        .map(|schema| schema.columns().iter().map(|column| loosely(column.name())).collect());
-
-    // A pipe may be slow to give more, so do not wait for it when the first line settles
-    // everything.
-    fill(text, |waiting| waiting.contains(['\r', '\n']))?;
-    if let Some(names) = &names
-        && let Some((layout, matches)) = by_names(&samples(text, options), names, options)
+    let Some(schema) = schema.filter(|_| !options.no_header) else {
+        lines.read_ahead(usize::MAX)?;
+        return by_shape(&samples(lines, options)?, options);
+    };
+    let names: HashSet<_> = schema.columns().iter().map(|column| loosely(column.name())).collect();
+    // A pipe may be slow to give more than one row, so do not wait when the header is clear.
+    lines.read_ahead(2)?;
+    if let Some((layout, matches)) = by_names(&samples(lines, options)?, &names, options)
         && matches == names.len()
     {
         return Ok(layout);
     }
-
-    fill(text, |_| false)?;
-    let samples = samples(text, options);
-    match names {
-        // If nothing matches, the error is best given once the likeliest header has been read.
-        Some(names) => Ok(by_names(&samples, &names, options)
-            .map_or_else(|| widest(&samples), |(layout, _)| layout)),
-        None => by_shape(&samples, options),
-    }
-}
-
-fn fill(text: &mut Text, enough: impl Fn(&str) -> bool) -> Result<()> {
-    while text.waiting().len() < SAMPLE_BYTES && !enough(text.waiting()) {
-        if !text.decode_more().map_err(|error| match text.bytes_read() {
-            0 => error,
-            _ => error.at(1 + line_ends(text.waiting())),
-        })? {
-            break;
-        }
-    }
-    Ok(())
+    lines.read_ahead(usize::MAX)?;
+    let samples = samples(lines, options)?;
+    // If nothing matches, the error is best given once the likeliest header has been read.
+    Ok(by_names(&samples, &names, options).map_or_else(|| widest(&samples), |(layout, _)| layout))
 }
 
 /// The first records that are not blank, as one delimiter splits them.
@@ -78,8 +58,11 @@ struct Sample {
 }
 
 /// One sample for each possible delimiter, the likeliest first.
-fn samples(text: &Text, options: &Options) -> Vec<Sample> {
-    let declared = declared_delimiter(text.waiting());
+fn samples(lines: &Lines, options: &Options) -> Result<Vec<Sample>> {
+    // Bad bytes are reported here, before they can pass for a strange layout.
+    let (mut top, mut text) = (lines.sample(), String::new());
+    while top.number < SAMPLE_RECORDS as u64 && top.append_to(&mut text, 1)? {}
+    let declared = declared_delimiter(&text);
     let first_line = 1 + u64::from(declared.is_some());
     let mut delimiters =
         options.delimiter.or(declared).map_or(DELIMITERS.to_vec(), |only| vec![only]);
@@ -87,7 +70,7 @@ fn samples(text: &Text, options: &Options) -> Vec<Sample> {
         delimiters.rotate_left(1);
     }
     let sample = |delimiter| {
-        let mut reader = Records::new(text.sample(), delimiter, first_line, options);
+        let mut reader = Records::new(lines.sample(), delimiter, first_line, options);
         let (mut records, mut record) = (Vec::new(), Record::default());
         // An error counts against this delimiter. If it is chosen anyway, the real reading reports
         // it.
@@ -96,7 +79,7 @@ fn samples(text: &Text, options: &Options) -> Vec<Sample> {
         }
         Sample { delimiter, first_line, records }
     };
-    delimiters.into_iter().map(sample).collect()
+    Ok(delimiters.into_iter().map(sample).collect())
 }
 
 /// Reads Excel's `sep=;` line.
@@ -126,15 +109,12 @@ impl Sample {
         (fitting * 100).checked_div(rows.len()).unwrap_or(100)
     }
 
-    fn is_header_below_title(&self, header: usize) -> bool {
+    fn is_below_title(&self, header: usize) -> bool {
         let (above, [record, rows @ ..]) = self.records.split_at(header) else { return false };
         let width = record.width();
         let mut seen = HashSet::new();
-        let mut names = record.fields().take(width).map(|field| field.text);
-        if width < 2
-            || !names
-                .all(|name| !name.is_empty() && kind_of(name) == Kind::Text && seen.insert(name))
-        {
+        let is_name = |text| kind_of(text) == Kind::Text && seen.insert(text) && !text.is_empty();
+        if width < 2 || !record.fields().take(width).map(|field| field.text).all(is_name) {
             return false;
         }
         let set_apart = above.last().is_some_and(|title| title.line + 1 < record.line);
@@ -161,17 +141,17 @@ fn by_names(
     names: &HashSet<String>,
     options: &Options,
 ) -> Option<(Layout, usize)> {
-    let candidates = samples
-        .iter()
-        .flat_map(|sample| sample.candidates(options).map(move |header| (sample, header)));
-    let scored = candidates.filter_map(|(sample, header)| {
-        let record = &sample.records[header];
-        let found: HashSet<_> =
-            record.fields().filter_map(|field| names.get(&loosely(field.text))).collect();
-        let clear = header == 0 || found.len() == names.len() || found.len() * 2 > record.width();
-        (clear && !found.is_empty()).then(|| (sample.layout(header), found.len()))
-    });
-    scored.min_by_key(|(layout, matches)| (Reverse(*matches), layout.first_line))
+    let mut scored = Vec::new();
+    for sample in samples {
+        for (header, record) in sample.candidates(options).zip(&sample.records) {
+            let found = record.fields().filter_map(|field| names.get(&loosely(field.text)));
+            let found = found.collect::<HashSet<_>>().len();
+            if found > 0 && (header == 0 || found == names.len() || found * 2 > record.width()) {
+                scored.push((sample.layout(header), found));
+            }
+        }
+    }
+    scored.into_iter().min_by_key(|(layout, matches)| (Reverse(*matches), layout.first_line))
 }
 
 fn widest(samples: &[Sample]) -> Layout {
@@ -180,33 +160,24 @@ fn widest(samples: &[Sample]) -> Layout {
 }
 
 fn by_shape(samples: &[Sample], options: &Options) -> Result<Layout> {
-    let mut candidates: Vec<_> = samples
-        .iter()
-        .filter_map(|sample| {
-            let header = sample
-                .candidates(options)
-                .skip(1)
-                .find(|&at| sample.is_header_below_title(at))
-                .unwrap_or(0);
-            let record = sample.records.get(header).filter(|record| record.len() > 1)?;
-            // The wrong delimiter tends to cut through quotes.
-            let keeps_quotes_whole =
-                record.fields().all(|field| field.quoted || !field.text.contains('"'));
-            Some((
-                (keeps_quotes_whole, sample.fit(header), record.width()),
-                sample.layout(header),
-                record,
-            ))
-        })
-        .collect();
+    let mut candidates = Vec::new();
+    for sample in samples {
+        let titled = sample.candidates(options).skip(1).find(|&at| sample.is_below_title(at));
+        let header = titled.unwrap_or(0);
+        let Some(record) = sample.records.get(header).filter(|it| it.len() > 1) else { continue };
+        // The wrong delimiter tends to cut through quotes.
+        let keeps_quotes_whole = record.fields().all(|it| it.quoted || !it.text.contains('"'));
+        let score = (keeps_quotes_whole, sample.fit(header), record.width());
+        candidates.push((score, sample.layout(header), record));
+    }
     candidates.sort_by_key(|&(score, ..)| Reverse(score));
     match candidates[..] {
         [(score, one, record), (rival, other, _), ..] if score == rival => {
             let [one, other] = [one, other].map(|layout| char::from(layout.delimiter));
-            let message = format!(
+            refuse!(
+                record.line,
                 "both {one:?} and {other:?} could be the delimiter; choose with --delimiter"
-            );
-            Err(Error::new(message).at(record.line))
+            )
         }
         [(_, layout, record), ..] => check_names(record, options).map(|()| layout),
         [] => one_column(samples, options),
@@ -223,23 +194,49 @@ fn one_column(samples: &[Sample], options: &Options) -> Result<Layout> {
     let mut others =
         samples[1..].iter().filter(|sample| !(options.decimal_comma && sample.delimiter == b','));
     if let Some(sample) = others.find(hides_a_table).filter(|_| !options.fixes_header()) {
-        return Err(Error::new(format!(
-            "{} is one name, but the lines below have fields separated by {:?}; if it is a title, \
-             give --skip-rows {}, and if the file has one column, --delimiter ,",
-            excerpt(header.field(0).text),
-            char::from(sample.delimiter),
-            sample.records[1].line - 1
-        ))
-        .at(header.line));
+        let (name, delimiter) = (excerpt(header.field(0).text), char::from(sample.delimiter));
+        let title_lines = sample.records[1].line - 1;
+        refuse!(
+            header.line,
+            "{name} is one name, but the lines below have fields separated by {delimiter:?}; if it \
+             is a title, give --skip-rows {title_lines}, and if the file has one column, \
+             --delimiter ,"
+        );
+    } else if options.delimiter.is_none() && is_split_by_spaces(&samples[0].records) {
+        refuse!(
+            header.line,
+            "the fields seem to be separated by spaces; give --delimiter ' ', with --no-header if \
+             this line is a row; if the file has one column, give --delimiter ,"
+        );
     }
     check_names(header, options).map(|()| samples[0].layout(0))
 }
 
+/// Whether records of one field each are really a table of words. Names and addresses have spaces
+/// too, so most of its columns must be values, or else the header must look like a row.
+fn is_split_by_spaces(records: &[Record]) -> bool {
+    let values = |record: &Record| -> Vec<bool> {
+        let Field { text, quoted } = record.field(0);
+        let words = text.split_whitespace().filter(|_| !quoted && kind_of(text) == Kind::Text);
+        words.map(|word| kind_of(word) != Kind::Text).collect()
+    };
+    let (header, rows) = (values(&records[0]), Vec::from_iter(records[1..].iter().map(values)));
+    if header.len() < 2 || rows.is_empty() || rows.iter().any(|row| row.len() != header.len()) {
+        return false;
+    }
+    let mut typed = (0..header.len()).filter(|&column| rows.iter().all(|row| row[column]));
+    typed.clone().count() * 2 > header.len()
+        || (rows.len() > 1 && typed.any(|column| header[column]))
+}
+
 /// Refuses to lose the first row of a file that has no header.
 fn check_names(header: &Record, options: &Options) -> Result<()> {
-    let quotes_mark_text = header.fields().all(|field| !field.quoted || needs_quotes(field.text));
-    let values =
-        header.fields().filter(|field| !(field.quoted && quotes_mark_text)).map(|field| field.text);
+    let quotes_mark_text = !Header::new(header, false, None).quotes_by_habit;
+    // sqlite3 quotes a timestamp because of its space.
+    let is_text = |field: &Field| {
+        field.quoted && quotes_mark_text && !(field.text.contains(' ') && field.text.contains(':'))
+    };
+    let values = header.fields().filter(|field| !is_text(field)).map(|field| field.text);
     let values: Vec<_> =
         values.filter(|text| matches!(kind_of(text), Kind::Number | Kind::Moment)).collect();
     let Some(value) = values.iter().find(|text| text.contains(|c: char| c.is_ascii_digit())) else {
@@ -254,12 +251,11 @@ fn check_names(header: &Record, options: &Options) -> Result<()> {
     if options.fixes_header() || names_periods {
         return Ok(());
     }
-    Err(Error::new(format!(
-        "{} looks like a value, not a column's name; if the line is a row, give --no-header; if \
-         it is the header, --skip-rows {}; and if it is a title, --skip-rows with the number of \
-         lines above the header",
-        excerpt(value),
-        header.line - 1
-    ))
-    .at(header.line))
+    let (value, above) = (excerpt(value), header.line - 1);
+    refuse!(
+        header.line,
+        "{value} looks like a value, not a column's name; if the line is a row, give --no-header; \
+         if it is the header, --skip-rows {above}; and if it is a title, --skip-rows with the \
+         number of lines above the header"
+    )
 }

@@ -1,36 +1,20 @@
-//! Dates and times as people write them, read in one pass from left to right.
+//! Dates and times as people write them. Their shape chooses a format, which `jiff` then reads.
 //!
-//! A date has a year of four digits. Points mean that the day comes first; with slashes or dashes,
-//! the numbers themselves must show which is the day.
+//! A date has a year of four digits. Points mean that the day comes first. With slashes or dashes
+//! either may, so a date is read both ways, and its column chooses.
 
 use forescan::{Date, Timestamp};
 use jiff::civil::Time;
-use jiff::fmt::strtime::BrokenDownTime;
+use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
-
 #[derive(Clone, Copy)]
 pub(super) struct Moment {
-    date: Date,
+    /// The date with the day first, and with the month first. Most forms give the same twice.
+    pub dates: [Option<Date>; 2],
     pub time: Option<Time>,
-    offset: Offset,
-    /// Whether the day and the month could be the other way round.
-    pub ambiguous: bool,
+    pub offset: Offset,
 }
 
 impl Moment {
@@ -39,179 +23,110 @@ impl Moment {
         if let Some(moment) = format.and_then(|format| Self::read_as(text, format)) {
             return Some(moment);
         }
-        if text.starts_with("-00") {
-            let pieces = Pieces::parse(text)
-                .ok()
-                .filter(|pieces| pieces.time_zone_annotation().is_none())?;
-            let offset = pieces.to_numeric_offset().unwrap_or(Offset::UTC);
-            return Some(Self { time: pieces.time(), offset, ..Self::on(pieces.date()) });
+        // `jiff` would move a leap second, and the shortest date is `20240131`.
+        if text.len() < 8 || text.as_bytes().get(16..19) == Some(b":60") {
+            return None;
         }
-        let mut cursor = Cursor(text.as_bytes());
-        let moment = match cursor.attempt(Cursor::year_first) {
-            Some(date) => Self::on(date),
-            None if format.is_some() => return None,
-            None => {
-                cursor.attempt(Cursor::year_last).or_else(|| cursor.named_month().map(Self::on))?
+        // ISO 8601 is much faster to read whole, but its terser forms are too like serial numbers.
+        let is_iso =
+            matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _, _, _, _, b':', ..]);
+        if (is_iso || text.starts_with("-00"))
+            && let Ok(pieces) = Pieces::parse(text)
+            && pieces.time_zone_annotation().is_none()
+        {
+            let offset = pieces.to_numeric_offset().unwrap_or(Offset::UTC);
+            return Some(Self { dates: [Some(pieces.date()); 2], time: pieces.time(), offset });
+        }
+        let date = match text.split_once(':') {
+            Some((head, _)) => {
+                head.trim_end_matches(is_digit).trim_end_matches([' ', ',', 'T', 't'])
             }
+            None => text,
         };
-        cursor.finish(moment)
+        Self::finish(read_date(date, format.is_none())?, &text[date.len()..])
     }
 
     fn read_as(text: &str, format: &str) -> Option<Self> {
         let (parsed, length) = BrokenDownTime::parse_prefix(format, text).ok()?;
         // `%Y` would take 24 for a year of the first century.
-        let date = parsed.to_date().ok().filter(|date| date.year() >= 1000)?;
+        let dates = [Some(parsed.to_date().ok().filter(|date| date.year() >= 1000)?); 2];
         let offset = parsed.offset().unwrap_or(Offset::UTC);
-        let moment = Self { offset, ..Self::on(date) };
-        match parsed.hour() {
+        match (parsed.hour(), text.get(length..)?) {
             _ if parsed.iana_time_zone().is_some() && parsed.offset().is_none() => None,
-            Some(_) if length < text.len() => None,
-            Some(_) => Some(Self { time: Some(parsed.to_time().ok()?), ..moment }),
-            None => Cursor(&text.as_bytes()[length..]).finish(moment),
+            (Some(_), "") => Some(Self { dates, time: Some(parsed.to_time().ok()?), offset }),
+            (Some(_), _) => None,
+            (None, rest) => Self::finish(dates, rest)
+                .map(|moment| if offset.is_zero() { moment } else { Self { offset, ..moment } }),
         }
-    }
-
-    fn on(date: Date) -> Self {
-        Self { date, time: None, offset: Offset::UTC, ambiguous: false }
-    }
-
-    /// Spreadsheets give a date the time 00:00:00, which is all that may be dropped.
-    pub fn to_date(self) -> Option<Date> {
-        (self.time.unwrap_or_default() == Time::midnight() && self.offset.is_zero())
-            .then_some(self.date)
-    }
-
-    pub fn to_timestamp(self) -> Option<Timestamp> {
-        self.offset.to_timestamp(self.date.to_datetime(self.time.unwrap_or_default())).ok()
-    }
-}
-
-fn date(year: i32, month: i32, day: i32) -> Option<Date> {
-    Date::new(year as i16, month as i8, day as i8).ok()
-}
-
-/// The text that is still to be read.
-#[derive(Clone, Copy)]
-struct Cursor<'a>(&'a [u8]);
-
-impl Cursor<'_> {
-    /// `2024-01-31`, `2024/1/31`, `20240131`
-    fn year_first(&mut self) -> Option<Date> {
-        let year = self.number(4, 4)?;
-        let Some(separator) = self.one_of(b"-/.") else {
-            return date(year, self.number(2, 2)?, self.number(2, 2)?);
-        };
-        let month = self.number(1, 2)?;
-        self.one_of(&[separator])?;
-        date(year, month, self.number(1, 2)?)
-    }
-
-    /// `31.01.2024`, `31/01/2024`, `1/31/2024`
-    fn year_last(&mut self) -> Option<Moment> {
-        let (first, separator, second) =
-            (self.number(1, 2)?, self.one_of(b"-/.")?, self.number(1, 2)?);
-        self.one_of(&[separator])?;
-        let year = self.number(4, 4)?;
-        let (day_first, month_first) = (date(year, second, first), date(year, first, second));
-        if separator == b'.' {
-            return day_first.map(Moment::on);
-        }
-        let ambiguous = day_first.zip(month_first).is_some_and(|(one, other)| one != other);
-        Some(Moment { ambiguous, ..Moment::on(day_first.or(month_first)?) })
-    }
-
-    /// `31 Jan 2024`, `31-Jan-2024`, `January 31, 2024`
-    fn named_month(&mut self) -> Option<Date> {
-        const GAP: &[u8] = b" -.,/";
-        let leading_day = self.attempt(|cursor| cursor.number(1, 2));
-        self.skip(GAP);
-        let letters = self.0.iter().take(10).take_while(|byte| byte.is_ascii_alphabetic()).count();
-        let name = self.0.split_off(..letters).filter(|name| name.len() >= 3)?;
-        let begins = |month: &&str| {
-            month.as_bytes().get(..letters).is_some_and(|it| it.eq_ignore_ascii_case(name))
-        };
-        let month = MONTHS.iter().position(begins)? as i32 + 1;
-        self.skip(GAP);
-        let day = leading_day.or_else(|| self.number(1, 2))?;
-        // Without a gap, `May 12024` would pass for a date.
-        if !self.skip(GAP) && leading_day.is_none() {
-            return None;
-        }
-        date(self.number(4, 4)?, month, day)
     }
 
     /// Reads whatever follows the date: nothing, or a time and perhaps a zone.
-    fn finish(mut self, mut moment: Moment) -> Option<Moment> {
-        if self.0.is_empty() {
-            return Some(moment);
+    fn finish(dates: [Option<Date>; 2], rest: &str) -> Option<Self> {
+        if rest.is_empty() {
+            return Some(Self { dates, time: None, offset: Offset::UTC });
         }
-        (self.one_of(b"Tt").is_some() || self.skip(b", ")).then_some(())?;
-        moment.time = Some(self.time()?);
-        self.skip(b" ");
-        let _ = self.word("Z") || self.word("UTC") || self.word("GMT");
-        if let Some(sign) = self.one_of(b"+-") {
-            let hours = self.number(2, 2).filter(|&hours| hours < 24)?;
-            let has_minutes = self.one_of(b":").is_some() || !self.0.is_empty();
-            let minutes =
-                if has_minutes { self.number(2, 2).filter(|&minutes| minutes < 60)? } else { 0 };
-            moment.offset =
-                Offset::from_seconds((hours * 60 + minutes) * if sign == b'-' { -60 } else { 60 })
-                    .ok()?;
-        }
-        self.0.is_empty().then_some(moment)
+        let time = rest.strip_prefix(['T', 't', ' ', ','])?.trim_start_matches([' ', ',']);
+        let time = time.to_ascii_uppercase().replace(',', ".").replace('\u{202f}', " ");
+        let (clock, offset) = time.split_at(time.find(['+', '-']).unwrap_or(time.len()));
+        let zoneless = ["Z", "UTC", "GMT"].iter().find_map(|zone| clock.strip_suffix(zone));
+        let clock = zoneless.unwrap_or(clock).trim_end_matches(' ');
+        let format = match (clock.matches(':').count(), clock.ends_with('M')) {
+            _ if clock.contains(":60") => return None,
+            (1, false) => "%H:%M",
+            (1, true) => "%I:%M %p",
+            (_, false) => "%H:%M:%S%.f",
+            (_, true) => "%I:%M:%S%.f %p",
+        };
+        let offset = match offset {
+            "" => Offset::UTC,
+            _ => ["%:::z", "%z"]
+                .iter()
+                .find_map(|form| strtime::parse(form, offset).ok())?
+                .offset()?,
+        };
+        Some(Self { dates, time: Some(Time::strptime(format, clock).ok()?), offset })
     }
 
-    /// `08:30`, `08:30:00.25`, `8:30 PM`
-    fn time(&mut self) -> Option<Time> {
-        let (mut hour, _, minute) = (self.number(1, 2)?, self.one_of(b":")?, self.number(2, 2)?);
-        let (mut second, mut nanosecond) = (0, 0);
-        if self.one_of(b":").is_some() {
-            second = self.number(2, 2)?;
-            if self.one_of(b".,").is_some() {
-                let before = self.0.len();
-                nanosecond = self.number(1, 9)?;
-                nanosecond *= 10i32.pow(9 - (before - self.0.len()) as u32);
-            }
-        }
-        let _ = self.skip(b" ") || self.word("\u{202f}");
-        if let Some(noon) = self.word("AM").then_some(0).or_else(|| self.word("PM").then_some(12)) {
-            hour = (1..=12).contains(&hour).then_some(hour % 12 + noon)?;
-        }
-        Time::new(hour as i8, minute as i8, second as i8, nanosecond).ok()
+    /// The position in `dates` of the only order that gives a date, if just one does.
+    pub fn shown_order(self) -> Option<usize> {
+        self.dates.iter().position(Option::is_none).map(|impossible| 1 - impossible)
     }
 
-    /// Moves on only if `read` succeeds.
-    fn attempt<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
-        let mut ahead = *self;
-        read(&mut ahead).inspect(|_| *self = ahead)
+    pub fn to_timestamp(self, date: Date) -> Option<Timestamp> {
+        self.offset.to_timestamp(date.to_datetime(self.time.unwrap_or_default())).ok()
     }
+}
 
-    #[inline]
-    fn number(&mut self, min_digits: usize, max_digits: usize) -> Option<i32> {
-        let length =
-            self.0.iter().take(max_digits).take_while(|byte| byte.is_ascii_digit()).count();
-        let digits = self.0.split_off(..length).filter(|_| length >= min_digits)?;
-        Some(digits.iter().fold(0, |number, digit| number * 10 + i32::from(digit - b'0')))
-    }
+fn is_digit(c: char) -> bool {
+    c.is_ascii_digit()
+}
 
-    #[inline]
-    fn one_of(&mut self, bytes: &[u8]) -> Option<u8> {
-        let (&first, rest) = self.0.split_first().filter(|(first, _)| bytes.contains(first))?;
-        self.0 = rest;
-        Some(first)
-    }
+/// Reads a date with the day first, and with the month first.
+fn read_date(text: &str, year_may_be_last: bool) -> Option<[Option<Date>; 2]> {
+    let leading = text.bytes().take_while(u8::is_ascii_digit).count();
+    let trailing = text.bytes().rev().take_while(u8::is_ascii_digit).count();
+    let read = |format| Date::strptime(format, text).ok();
+    let dates = match (leading, text.as_bytes().get(leading), trailing) {
+        (4, Some(b'-'), _) => [read("%Y-%m-%d"); 2],
+        (4, Some(b'/'), _) => [read("%Y/%m/%d"); 2],
+        (4, Some(b'.'), _) => [read("%Y.%m.%d"); 2],
+        (8, None, _) => [read("%Y%m%d"); 2],
+        _ if !year_may_be_last || trailing != 4 || text.contains('+') => return None,
+        _ if text.contains(char::is_alphabetic) => [read_named_month(text, leading > 0); 2],
+        (1 | 2, Some(b'.'), _) => [read("%d.%m.%Y"); 2],
+        (1 | 2, Some(b'/'), _) => [read("%d/%m/%Y"), read("%m/%d/%Y")],
+        (1 | 2, Some(b'-'), _) => [read("%d-%m-%Y"), read("%m-%d-%Y")],
+        _ => return None,
+    };
+    (dates != [None; 2]).then_some(dates)
+}
 
-    /// Skips any run of `bytes`, and says whether there was one.
-    #[inline]
-    fn skip(&mut self, bytes: &[u8]) -> bool {
-        std::iter::from_fn(|| self.one_of(bytes)).count() > 0
-    }
-
-    #[inline]
-    fn word(&mut self, word: &str) -> bool {
-        self.attempt(|cursor| {
-            cursor.0.split_off(..word.len()).filter(|it| it.eq_ignore_ascii_case(word.as_bytes()))
-        })
-        .is_some()
-    }
+/// Reads `31 Jan 2024`, `31-Jan-2024` or `January 31, 2024`.
+fn read_named_month(text: &str, day_first: bool) -> Option<Date> {
+    let text = text.to_ascii_lowercase().replace(['-', '.', ',', '/'], " ");
+    let text = if text.contains("september") { text } else { text.replace("sept", "sep") };
+    let formats = if day_first { ["%d %b %Y", "%d %B %Y"] } else { ["%b %d %Y", "%B %d %Y"] };
+    let date = formats.iter().find_map(|format| Date::strptime(format, &text).ok())?;
+    // `%d` would take the first digits of the year in `May 2024`.
+    text.ends_with(&format!("{:04}", date.year())).then_some(date)
 }

@@ -2,13 +2,13 @@
 //!
 //! Each is read twice, once with each decimal mark. Usually just one reading fits, which also shows
 //! the file's mark. Only forms such as `1,234` fit both, and [`Marks`] settles them by what the
-//! file has shown.
+//! file has shown. The arithmetic is left to `Value::parse`.
 
-use std::fmt::Write;
-
-use forescan::Decimal;
+use forescan::{Decimal, Type, Value};
 
 const GROUP_SEPARATORS: [char; 8] = [',', '.', ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
+pub(super) const OUT_OF_RANGE: &str = "it is out of range";
+const CHOOSE: &str = "give --decimal-comma for 1.234,5 or --decimal-point for 1,234.5";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Mark {
@@ -19,7 +19,7 @@ pub(super) enum Mark {
 /// A number taken apart.
 #[derive(Clone, Copy)]
 pub(super) struct Numeral<'a> {
-    pub negative: bool,
+    negative: bool,
     /// The digits before the mark, with `separator` between their groups.
     pub whole: &'a str,
     pub separator: Option<char>,
@@ -62,91 +62,72 @@ impl<'a> Numeral<'a> {
         has_digits.then_some(Self { negative, whole, separator, fraction, exponent })
     }
 
-    fn digits(self) -> impl Iterator<Item = u8> {
-        self.whole
-            .bytes()
-            .filter(u8::is_ascii_digit)
-            .chain(self.fraction.unwrap_or_default().bytes())
+    /// The number before its exponent, as in `-01234.5`, with no zeros at the end of its fraction.
+    fn significand(self) -> String {
+        let mut text = String::with_capacity(32);
+        text += if self.negative { "-0" } else { "0" };
+        text.extend(self.whole.chars().filter(char::is_ascii_digit));
+        let fraction = self.fraction.unwrap_or_default().trim_end_matches('0');
+        if fraction.is_empty() { text } else { text + "." + fraction }
     }
 
-    /// The power of ten of the last digit.
-    fn power(self) -> i64 {
-        i64::from(self.exponent.unwrap_or(0)) - self.fraction.map_or(0, str::len) as i64
+    /// The value, if it is written with neither a fraction nor an exponent.
+    pub fn as_integer(self) -> Option<i128> {
+        (self.fraction.is_none() && self.exponent.is_none()).then_some(())?;
+        self.significand().parse().ok()
     }
 
-    /// The value as `significand * 10^power`, with no zeros at the end of the significand, if that
-    /// fits.
-    pub fn exact(self) -> Option<(i128, i64)> {
-        let (mut significand, mut zeros) = (0i128, 0);
-        for digit in self.digits() {
-            if digit == b'0' {
-                zeros += u32::from(significand != 0);
+    /// Only a float is rounded.
+    pub fn to_value(self, ty: Type) -> Result<Value, String> {
+        let mut text = self.significand();
+        // Zero may have any exponent, as in Java's `0E-38`.
+        if let Some(exponent) = self.exponent.filter(|_| text.contains(|c| c > '0')) {
+            let scientific = format!("{text}e{exponent}");
+            text = if ty == Type::F64 {
+                scientific
             } else {
-                let shifted = significand.checked_mul(10i128.checked_pow(zeros + 1)?)?;
-                (significand, zeros) = (shifted.checked_add((digit - b'0').into())?, 0);
-            }
+                // `from_scientific` would round a significand that is too long.
+                let exact =
+                    Decimal::from_str_exact(&text).and(Decimal::from_scientific(&scientific));
+                exact.map_err(|_| OUT_OF_RANGE)?.normalize().to_string()
+            };
         }
-        let power = if significand == 0 { 0 } else { self.power() + i64::from(zeros) };
-        Some((if self.negative { -significand } else { significand }, power))
-    }
-
-    /// The value times `10^scale`, if that is a whole number.
-    pub fn scaled(self, scale: u8) -> Result<i128, Refusal> {
-        let (significand, power) = self.exact().ok_or(Refusal::OutOfRange)?;
-        let power = u32::try_from(power + i64::from(scale)).map_err(|_| Refusal::TooPrecise)?;
-        10i128
-            .checked_pow(power)
-            .and_then(|factor| significand.checked_mul(factor))
-            .ok_or(Refusal::OutOfRange)
-    }
-
-    pub fn to_decimal(self, scale: u8) -> Result<Decimal, Refusal> {
-        Decimal::try_from_i128_with_scale(self.scaled(scale)?, scale.into())
-            .map_err(|_| Refusal::OutOfRange)
-    }
-
-    /// The nearest float, unless that is infinite, or zero for a number that is not.
-    pub fn to_float(self, scratch: &mut String) -> Result<f64, Refusal> {
-        scratch.clear();
-        scratch.extend(self.digits().map(char::from));
-        scratch.push('e');
-        scratch.push_str(itoa::Buffer::new().format(self.power()));
-        match scratch.parse::<f64>() {
-            Ok(0.0) if self.digits().all(|digit| digit == b'0') => Ok(0.0),
-            Ok(float) if float.is_finite() && float != 0.0 => {
-                Ok(if self.negative { -float } else { float })
+        Value::parse(&text, ty).map_err(|_| {
+            let scale = if let Type::Decimal(scale) = ty { scale.into() } else { 0 };
+            if ty == Type::F64 || text.split('.').nth(1).map_or(0, str::len) <= scale {
+                return OUT_OF_RANGE.into();
             }
-            _ => Err(Refusal::OutOfRange),
-        }
+            "it has too many decimal places, and is never rounded; change the type in --schema, or \
+             if its separator marks thousands, see --decimal-comma"
+                .into()
+        })
     }
 
     /// Whether the nearest float prints as this same number, either in its shortest form or to as
     /// many digits.
-    pub fn survives_as_float(self, scratch: &mut String) -> bool {
-        if self.exponent.is_none()
-            && self.whole.len() + self.fraction.map_or(0, str::len) <= f64::DIGITS as usize
-        {
+    pub fn survives_as_float(self) -> bool {
+        let length = self.whole.len() + self.fraction.map_or(0, str::len);
+        if self.exponent.is_none() && length <= f64::DIGITS as usize {
             return true;
         }
-        let (Some(exact), Ok(float)) = (self.exact(), self.to_float(scratch)) else { return false };
-        let mut prints_same = |arguments| {
-            scratch.clear();
-            scratch.write_fmt(arguments).is_ok()
-                && Numeral::read(scratch, Mark::Point).and_then(Numeral::exact) == Some(exact)
+        let Ok(Value::F64(float)) = self.to_value(Type::F64) else { return false };
+        let digits = |text: String| {
+            let before_exponent = text.split('e').next().unwrap_or_default();
+            before_exponent.trim_matches(['-', '0', '.']).replace('.', "")
         };
-        let places = exact.0.unsigned_abs().checked_ilog10().unwrap_or(0) as usize;
-        let (shortest, as_long) = (format_args!("{float:e}"), format_args!("{float:.places$e}"));
-        prints_same(shortest) || prints_same(as_long)
+        let wanted = digits(self.significand());
+        // No program prints a float with more digits than this.
+        let places = wanted.len().clamp(1, 39) - 1;
+        digits(format!("{float:e}")) == wanted || digits(format!("{float:.places$e}")) == wanted
     }
 }
 
+#[derive(Clone, Copy)]
 pub(super) enum Readings<'a> {
     /// With the mark that it shows, if any.
     One(Numeral<'a>, Option<Mark>),
-    Two {
-        point: Numeral<'a>,
-        comma: Numeral<'a>,
-    },
+    /// With a decimal point, and with a decimal comma.
+    Two(Numeral<'a>, Numeral<'a>),
 }
 
 /// The ways to read `text`, if it is a number. `only` rules the other mark out.
@@ -158,78 +139,66 @@ pub(super) fn readings(text: &str, only: Option<Mark>) -> Option<Readings<'_>> {
         (Some(point), Some(comma)) if point.fraction == comma.fraction => {
             Some(Readings::One(point, None))
         }
-        (Some(point), Some(comma)) => Some(Readings::Two { point, comma }),
+        (Some(point), Some(comma)) => Some(Readings::Two(point, comma)),
         (Some(point), None) => Some(Readings::One(point, Some(Mark::Point))),
         (None, Some(comma)) => Some(Readings::One(comma, Some(Mark::Comma))),
         (None, None) => None,
     }
 }
 
-pub(super) enum Refusal {
-    NotANumber,
-    OutOfRange,
-    TooPrecise,
-    Ambiguous,
-    /// This number shows that the one on the given line may have been misread.
-    Contradicts(u64),
-}
-
 /// What is known of a file's decimal mark.
 #[derive(Clone, Copy)]
 pub(super) struct Marks {
-    pub given: Option<Mark>,
     /// Files with a decimal comma mostly have semicolons; in the others, `1.234` is what it seems.
     point_is_usual: bool,
-    shown: [bool; 2],
+    /// By mark, whether a number has shown it.
+    pub shown: [bool; 2],
     /// The mark first chosen for a number with two readings, and its line.
     relied_on: Option<(Mark, u64)>,
 }
 
 impl Marks {
-    pub fn new(given: Option<Mark>, delimiter: u8) -> Self {
-        Self { given, point_is_usual: delimiter != b';', shown: [false; 2], relied_on: None }
+    pub fn new(delimiter: u8) -> Self {
+        Self { point_is_usual: delimiter != b';', shown: [false; 2], relied_on: None }
     }
 
-    pub fn show(&mut self, mark: Mark) {
-        self.shown[mark as usize] = true;
-    }
-
-    /// The mark, if it was given, or is the only one that the file has shown.
+    /// The mark, if it is the only one that the file has shown.
     pub fn known(&self) -> Option<Mark> {
-        self.given.or(match self.shown {
+        match self.shown {
             [true, false] => Some(Mark::Point),
             [false, true] => Some(Mark::Comma),
             _ => None,
-        })
+        }
     }
 
-    /// Reads a number on `line`, for a column of `integers` or not.
-    pub fn read<'a>(
+    /// Chooses among the readings of a number on `line`, for a column of type `ty`.
+    pub fn choose<'a>(
         &mut self,
-        text: &'a str,
-        integers: bool,
+        readings: Readings<'a>,
+        ty: Type,
         line: u64,
-    ) -> Result<Numeral<'a>, Refusal> {
-        match readings(text, self.given).ok_or(Refusal::NotANumber)? {
-            Readings::One(numeral, None) => Ok(numeral),
-            Readings::One(numeral, Some(mark)) => {
-                self.show(mark);
-                match self.relied_on {
-                    Some((chosen, line)) if chosen != mark => Err(Refusal::Contradicts(line)),
-                    _ => Ok(numeral),
+    ) -> Result<Numeral<'a>, String> {
+        let (point, comma) = match (readings, self.relied_on) {
+            (Readings::One(_, Some(mark)), Some((chosen, line))) if chosen != mark => {
+                return Err(format!("line {line} was read with the other decimal mark; {CHOOSE}"));
+            }
+            (Readings::One(numeral, mark), _) => {
+                if let Some(mark) = mark {
+                    self.shown[mark as usize] = true;
                 }
+                return Ok(numeral);
             }
-            Readings::Two { point, comma } => {
-                let plausible = match integers {
-                    true => point.scaled(0).is_err() || comma.scaled(0).is_err(),
-                    false => point.fraction.is_some(),
-                };
-                let presumed = plausible && self.point_is_usual && self.shown == [false; 2];
-                let mark =
-                    self.known().or(presumed.then_some(Mark::Point)).ok_or(Refusal::Ambiguous)?;
-                self.relied_on.get_or_insert((mark, line));
-                Ok(if mark == Mark::Point { point } else { comma })
-            }
-        }
+            (Readings::Two(point, comma), _) => (point, comma),
+        };
+        let plausible = match ty {
+            Type::F64 | Type::Decimal(_) => point.fraction.is_some(),
+            _ => point.fraction.or(comma.fraction) != Some("000"),
+        };
+        let presumed = plausible && self.point_is_usual && self.shown == [false; 2];
+        let Some(mark) = self.known().or(presumed.then_some(Mark::Point)) else {
+            return Err(format!("its separator could mark thousands or decimals; {CHOOSE}"));
+        };
+        self.relied_on.get_or_insert((mark, line));
+        Ok(if mark == Mark::Point { point } else { comma })
     }
 }

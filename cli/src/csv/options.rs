@@ -21,6 +21,14 @@ pub struct Options {
     #[arg(long, value_name = "CHAR", value_parser = parse_delimiter)]
     pub delimiter: Option<u8>,
 
+    /// How text is quoted; with none, a quote is a character like any other
+    #[arg(long, value_name = "STYLE", default_value = "double")]
+    pub quote: Quote,
+
+    /// Read the fields that are missing at the end of a row as NULL
+    #[arg(long)]
+    pub pad_rows: bool,
+
     /// Keep the spaces around unquoted text
     #[arg(long)]
     pub no_trim: bool,
@@ -52,6 +60,18 @@ pub struct Options {
     /// The encoding of a file with no byte-order mark, such as windows-1252 [default: utf-8]
     #[arg(long, value_name = "NAME", value_parser = parse_encoding)]
     pub encoding: Option<&'static Encoding>,
+}
+
+/// How text is quoted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Quote {
+    /// Between double quotes, within which a quote is doubled
+    #[default]
+    #[value(help = None)]
+    Double,
+    /// Not at all
+    #[value(help = None)]
+    None,
 }
 
 impl Options {

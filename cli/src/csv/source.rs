@@ -1,18 +1,22 @@
-//! Where the bytes come from: a file, which can be read twice, or a stream, which must be copied to
+//! Where the bytes come from: a file, which can be read again, or a stream, which must be copied to
 //! be.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::error::{Error, Result};
 
 /// The bytes of a CSV file.
-pub struct Source(Bytes);
-
-enum Bytes {
-    File(File),
-    Stream(Box<dyn Read + Send>),
+pub struct Source {
+    /// If there is no file, the bytes come from `stream`.
+    pub(super) file: Option<Arc<File>>,
+    stream: Box<dyn Read + Send>,
+    /// How many have been read. It is shared, because the decoder takes the source for itself.
+    pub(super) position: Arc<AtomicU64>,
 }
 
 impl Source {
@@ -21,65 +25,50 @@ impl Source {
         if path == Path::new("-") {
             return Ok(Self::stream(io::stdin()));
         }
-        let failed = |error| Error::new(format!("cannot open the file: {error}"));
+        let failed = |error| Error(format!("cannot open the file: {error}"));
         let file = File::open(path).map_err(failed)?;
-        Ok(if file.metadata().map_err(failed)?.is_file() {
-            Self(Bytes::File(file))
-        } else {
-            Self::stream(file)
-        })
+        let is_regular = file.metadata().map_err(failed)?.is_file();
+        Ok(if is_regular { Self::file(file.into()) } else { Self::stream(file) })
     }
 
     /// Bytes that can be read only once.
     pub fn stream(bytes: impl Read + Send + 'static) -> Self {
-        Self(Bytes::Stream(Box::new(bytes)))
+        Self { file: None, stream: Box::new(bytes), position: Arc::default() }
+    }
+
+    pub(super) fn file(file: Arc<File>) -> Self {
+        Self { file: Some(file), ..Self::stream(io::empty()) }
     }
 
     /// The size in bytes, unless this is a stream.
     pub fn size(&self) -> Option<u64> {
-        match &self.0 {
-            Bytes::File(file) => file.metadata().ok().map(|metadata| metadata.len()),
-            Bytes::Stream(_) => None,
-        }
+        Some(self.file.as_ref()?.metadata().ok()?.len())
     }
 
-    /// Reads the bytes through `pass`, and gives them back to be read again.
-    pub(super) fn preview<T>(self, pass: impl FnOnce(Self) -> Result<T>) -> Result<(T, Self)> {
-        let mut file = match self.0 {
-            Bytes::File(file) => file,
-            Bytes::Stream(stream) => spool(stream).map_err(|error| {
-                Error::new(format!(
-                    "cannot copy the input to a temporary file in {}: {error}; set TMPDIR, or \
-                     give --schema",
-                    std::env::temp_dir().display()
-                ))
-            })?,
-        };
-        let failed =
-            |error| Error::new(format!("cannot read the file twice: {error}; give --schema"));
-        let result = pass(Self(Bytes::File(file.try_clone().map_err(failed)?)))?;
-        file.rewind().map_err(failed)?;
-        Ok((result, Self(Bytes::File(file))))
-    }
-
-    pub(super) fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
-        loop {
-            let result = match &mut self.0 {
-                Bytes::File(file) => file.read(buffer),
-                Bytes::Stream(stream) => stream.read(buffer),
-            };
-            if !matches!(&result, Err(error) if error.kind() == io::ErrorKind::Interrupted) {
-                return result
-                    .map_err(|error| Error::new(format!("cannot read the file: {error}")));
-            }
+    /// The file, or a copy of the stream, which has no name and so goes however the process ends.
+    pub(super) fn into_file(mut self) -> Result<Arc<File>> {
+        if let Some(file) = self.file {
+            return Ok(file);
         }
+        let copy = tempfile::tempfile()
+            .and_then(|mut copy| io::copy(&mut self.stream, &mut copy).map(|_| copy.into()));
+        copy.map_err(|error| {
+            let cause = format!("cannot copy the input into {}", std::env::temp_dir().display());
+            Error(format!("{cause}: {error}; set TMPDIR, or give --schema"))
+        })
     }
 }
 
-/// The copy has no name, so it disappears however the process ends.
-fn spool(mut stream: impl Read) -> io::Result<File> {
-    let mut file = tempfile::tempfile()?;
-    io::copy(&mut stream, &mut file)?;
-    file.rewind()?;
-    Ok(file)
+impl Read for Source {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let result = match &self.file {
+            Some(file) => file.read_at(buffer, self.position.load(Ordering::Relaxed)),
+            None => self.stream.read(buffer),
+        };
+        match result {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => self.read(buffer),
+            _ => result
+                .inspect(|&bytes| _ = self.position.fetch_add(bytes as u64, Ordering::Relaxed)),
+        }
+    }
 }

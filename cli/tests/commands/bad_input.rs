@@ -66,6 +66,12 @@ fn a_key_that_is_too_large_names_its_line() {
 }
 
 #[test]
+fn a_row_that_is_too_large_names_its_line() {
+    let rows = format!("id,note\n1,{}\n", "x".repeat(65 << 20));
+    Shell::new().feed("import db t - --schema id:i64,note:text", &rows).fails(&["line 2", "limit"]);
+}
+
+#[test]
 fn a_folder_that_is_not_a_database_is_left_untouched() {
     let shell = Shell::new();
     fs::create_dir(shell.path("photos")).unwrap();

@@ -52,6 +52,7 @@ fn an_integer_may_be_spelled_as_a_float_but_is_never_rounded() {
         "12 / 1000 / 12 / 7 / 7 / 0",
     );
     assert_read("i64", "", &["9007199254740993.0"], "9007199254740993");
+    assert_read("i64", "", &["0E-38"], "0");
     assert_unread("i64", "", "12.5", "never rounded");
     assert_unread("i64", "", "1.234", "never rounded");
     assert_unread("i32", "", "3e9", "out of range");
@@ -111,6 +112,7 @@ fn dates_are_read_unless_the_day_and_month_could_swap() {
         "31 Jan 2024",
         "31-JAN-2024",
         "January 31, 2024",
+        "31JAN2024",
         "31.01.2024",
         "31/01/2024",
         "1/31/2024",
@@ -119,11 +121,60 @@ fn dates_are_read_unless_the_day_and_month_could_swap() {
         assert_read("date", "", &[cell], "2024-01-31");
     }
     assert_read("date", "", &["01.02.2024"], "2024-02-01");
-    for cell in ["01/02/2024", "31/01/24", "2023-02-29", "45322"] {
+    for cell in ["01/02/2024", "31/01/24", "2023-02-29", "45322", "May 2024", "31/01/+2024"] {
         assert_unread("date", "", cell, "--date-format");
     }
     assert_unread("date", "", "2024-01-31 08:30", "time of day");
-    assert_refused("d\n31/01/2024\n01/02/2024\n", "", &["line 3, column \"d\"", "--date-format"]);
+}
+
+#[test]
+fn any_cell_settles_the_order_of_its_column() {
+    for schema in ["", "--schema d:date"] {
+        assert_eq!(rows("d\n25/04/2024\n03/04/2024\n", schema), "2024-04-25 / 2024-04-03");
+        assert_eq!(rows("d\n03/04/2024\n25/04/2024\n", schema), "2024-04-03 / 2024-04-25");
+        assert_eq!(rows("d\n03-04-2024\n04-25-2024\n", schema), "2024-03-04 / 2024-04-25");
+    }
+    assert_refused("a,b\n25/04/2024,03/04/2024\n", "", &["column \"b\"", "--date-format"]);
+}
+
+#[test]
+fn the_last_line_of_a_long_file_settles_the_order() {
+    let text = format!("d\n{}25/04/2024 08:30\n", "03/04/2024 08:30\n".repeat(100_000));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, &text).unwrap();
+    for schema in ["", "--schema d:timestamp"] {
+        let imported = open(Source::open(file.path()).unwrap(), schema).and_then(drain).unwrap();
+        assert_eq!(imported.rows[0][0].to_string(), "2024-04-03T08:30:00Z");
+        assert_eq!(imported.rows.len(), 100_001);
+    }
+    assert_refused(text, "--schema d:timestamp", &["line 2", "--date-format"]);
+}
+
+#[test]
+fn a_column_with_both_orders_is_refused() {
+    for schema in ["", "--schema d:date"] {
+        let pieces = ["line 2", "03/25/2024", "line 3", "25/04/2024", "--date-format"];
+        assert_refused("d\n03/25/2024\n25/04/2024\n", schema, &pieces);
+    }
+}
+
+#[test]
+fn the_end_of_time_names_null() {
+    let file = "id,valid_to\n1,2024-05-01 10:00:00\n2,9999-12-31 23:59:59\n";
+    let advice = "--null '9999-12-31 23:59:59'";
+    assert_refused(file, "--schema id:i64,valid_to:timestamp", &["line 3", advice, "timestamp?"]);
+    assert_mentions(&import(file, "").warnings, &["line 3", advice]);
+    let options = Options { null: vec!["9999-12-31 23:59:59".into()], ..Options::default() };
+    let imported = drain(Reader::infer(stream(file), &options, |_| {}).unwrap()).unwrap();
+    assert_eq!(imported.schema.to_string(), "id:i64,valid_to:timestamp?");
+}
+
+#[test]
+fn an_offset_may_have_seconds() {
+    for cell in ["2021-03-04 00:00:00+05:30:00", "4 Mar 2021 00:00:15 +053015"] {
+        assert_read("timestamp", "", &[cell], "2021-03-03T18:30:00Z");
+    }
+    assert_read("timestamp", "", &["1900-01-01 00:00:00+00:19:32"], "1899-12-31T23:40:28Z");
 }
 
 #[test]
@@ -157,6 +208,7 @@ fn a_timestamp_with_no_zone_is_utc() {
     ] {
         assert_read("timestamp", "", &[cell], "2024-01-31T00:30:00Z");
     }
+    assert_unread("timestamp", "", "2016-12-31T23:59:60Z", "--date-format");
     assert_unread("timestamp", "", "2024-01-31 00:30 EST", "--date-format");
     assert_unread("timestamp", "", "2024-01-31 00:30:00.1234567891", "--date-format");
 }

@@ -13,7 +13,9 @@ const FILES: [&str; 4] = [
     "name|id\nNA|1,234\nTotal|2.0\n",
 ];
 
-const OPTIONS: [&str; 8] = [
+const OPTIONS: [&str; 10] = [
+    "--quote none",
+    "--pad-rows",
     "--null NA",
     "--no-trim",
     "--no-header",

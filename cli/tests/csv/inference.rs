@@ -94,3 +94,30 @@ fn the_printed_schema_reads_the_same_rows() {
     assert_eq!(inferred.schema.to_string(), r#"column1:i64,"a,b":date,"c:d":text?"#);
     assert_eq!(import(file, &format!("--schema {}", inferred.schema)), inferred);
 }
+
+#[test]
+fn quotes_do_not_make_a_date_text() {
+    let file = "id,at,who\n1,\"2021-02-03 18:33:59\",ann\n2,\"2021-02-04 09:00:00\",bo\n";
+    assert_eq!(rows(file, ""), r#"1|2021-02-03T18:33:59Z|"ann" / 2|2021-02-04T09:00:00Z|"bo""#);
+    assert_eq!(type_of(&["\"2021-02-03\""]), "date");
+    let file = "id,at\n1,\"2021-02-03 18:33:59\"\n2,\"\"\n";
+    assert_mentions(&import(file, "").warnings, &["column \"at\" is text"]);
+}
+
+#[test]
+fn amounts_are_text_with_a_warning() {
+    for amount in ["$1234.50", "-$3", "12,50 €", "USD 7", "15%", "(5.00)", "5.00-", "１２．５"]
+    {
+        let imported = import(format!("id\tamount\n1\t{amount}\n2\t{amount}\n"), "");
+        assert_eq!(imported.schema.to_string(), "id:i64,amount:text");
+        assert_mentions(&imported.warnings, &["\"amount\" is text", amount, "plainly a number"]);
+    }
+    assert_eq!(import("id,code\n1,N14228\n2,00501\n3,$\n", "").warnings, "");
+}
+
+#[test]
+fn a_float_holds_the_large_integers_that_it_can() {
+    let imported = import("x\n999999999999998592\n3.35924601921679e-12\n", "");
+    assert_eq!(imported.rows, [[999999999999998592.0.into()], [3.35924601921679e-12.into()]]);
+    assert_eq!(type_of(&["999999999999998593", "3.35924601921679e-12"]), "text");
+}

@@ -30,9 +30,29 @@ fn csv_quotes_only_text_that_could_be_misread() {
 
 #[test]
 fn csv_marks_the_rows_that_would_pass_for_blank_lines() {
-    assert_eq!(print(Format::Csv, &["a", "b"], &[vec![Value::Null; 2]]), "a,b\n,\r\n");
+    let nulls = [vec![Value::Null; 2]];
+    assert_eq!(print(Format::Csv, &["a", "b"], &nulls), "\"a\",b\n,\n");
+    assert_eq!(print(Format::Csv, &["a", "b,c"], &nulls), "a,\"b,c\"\n\t,\n");
     let rows = [None, Some(1), None, None].map(|value| vec![value.into()]);
-    assert_eq!(print(Format::Csv, &["a"], &rows), "a\n\n1\n\n\r\n");
+    assert_eq!(print(Format::Csv, &["a"], &rows), "a\n\n1\n\n\t\n");
+}
+
+#[test]
+fn a_late_row_of_nulls_is_plain_too() {
+    let mut rows = vec![vec![1i64.into(), "12".into()]; 50_000];
+    rows.push(vec![Value::Null; 2]);
+    let file = print(Format::Csv, &["a", "b"], &rows);
+    assert!(file.ends_with("\n1,\"12\"\n,\n"));
+    assert!(import(file, "").rows == rows);
+}
+
+#[test]
+fn a_row_of_nulls_may_be_marked_by_crlf() {
+    assert_eq!(rows("a,b\n1,x\n,\r\n2,y\n,\r\n", ""), r#"1|"x" / NULL|NULL / 2|"y" / NULL|NULL"#);
+    assert_eq!(rows("a\n\n1\n\n\r\n", ""), "NULL / 1 / NULL / NULL");
+    for header in ["a,b", "\"a\",\"b\"", "\"a a\",b"] {
+        assert_eq!(rows(format!("{header}\n1,x\n,\n"), ""), r#"1|"x""#);
+    }
 }
 
 #[test]
@@ -47,8 +67,15 @@ fn csv_imports_back_to_the_same_rows() {
         assert_eq!((&imported.rows, imported.warnings.as_str()), (&rows, ""), "{file:?}");
         assert_eq!(print(Format::Csv, &names, &imported.rows), file);
 
-        // With no schema, decimals may become floats, and text such as "1,5" is taken for a number.
+        // With no schema, decimals may become floats, and text such as "1,5" or "2024-01-31" is
+        // taken for a number or a date.
+        let is_date = |text: &str| {
+            let file = format!("v\n\"{text}\"\n").replace("01/02/2024", "2024-02-01");
+            !text.trim().is_empty()
+                && open(stream(file), "--schema v:timestamp").and_then(drain).is_ok()
+        };
         let may_change = |value: &Value| match value {
+            Value::Text(text) if is_date(text) => true,
             Value::Text(text) => text.contains(',') && text.contains(|c: char| c.is_ascii_digit()),
             _ => matches!(value, Value::Decimal(_)),
         };
@@ -66,6 +93,21 @@ fn spreadsheet_safe_csv_disarms_formulas_but_not_numbers() {
         ["=1+1", "+a", "-a,b", "@a", " =a", "a=b"].map(|text| vec![text.into(), (-1).into()]);
     let expected = "'=t,n\n'=1+1,-1\n'+a,-1\n\"'-a,b\",-1\n'@a,-1\n\"' =a\",-1\na=b,-1\n";
     assert_eq!(print(Format::SpreadsheetSafeCsv, &["=t", "n"], &rows), expected);
+}
+
+#[test]
+fn no_delimiter_splits_off_a_formula() {
+    for (text, expected) in [
+        ("a;=1+1", "\"a;'=1+1\""),
+        ("＝1+1", "'＝1+1"),
+        ("a\t＠b, -c", "\"a\t'＠b,' -c\""),
+        ("a\n+b", "\"a\n'+b\""),
+        ("a;\"=b", "\"a;'\"\"=b\""),
+        ("a;b=c", "\"a;b=c\""),
+    ] {
+        let file = print(Format::SpreadsheetSafeCsv, &["t"], &[vec![text.into()]]);
+        assert_eq!(file, format!("t\n{expected}\n"));
+    }
 }
 
 #[test]

@@ -169,6 +169,7 @@ fn a_file_with_no_header_does_not_lose_its_first_row() {
     assert_eq!(rows(file, "--no-header"), ROWS);
     assert_eq!(rows(file, &format!("{SCHEMA} --no-header")), ROWS);
     assert_eq!(rows(file, "--skip-rows 0"), r#"2|"Bob""#);
+    assert_refused("\"2021-02-03 18:33:59\",ann\n", "", &["line 1", "--no-header"]);
     assert_eq!(rows("country,2023,2024\nPeru,1,2\n", ""), r#""Peru"|1|2"#);
 }
 
@@ -183,6 +184,76 @@ fn bytes_that_are_not_utf8_name_the_encoding() {
     assert_always_refused(utf16(CLEAN, u16::to_le_bytes), &["--encoding utf-16le"]);
     assert_same_rows(utf16(CLEAN, u16::to_le_bytes), "--encoding utf-16le");
     assert_always_refused(b"\x1f\x8b\x08\0", &["compressed"]);
+}
+
+#[test]
+fn a_character_that_decoding_lost_is_never_silent() {
+    assert_refused(b"id,name\n1,a\n2,\x82\n", "--encoding shift_jis", &["line 3", "Shift_JIS"]);
+    assert_refused(b"id,name\n1,\xe9\n", "--encoding utf-8", &["line 2", "0xe9"]);
+    let cut_short = [&utf16("\u{feff}id,name\n1,a", u16::to_le_bytes)[..], b"b"].concat();
+    assert_mentions(&import(cut_short, "").warnings, &["line 2", "U+FFFD"]);
+    assert_eq!(rows("id,name\n1,\u{fffd}\n", ""), "1|\"\u{fffd}\"");
+    assert_always_refused(utf16("id\n1\n", u16::to_be_bytes), &["line 1", "--encoding utf-16"]);
+    assert_same_rows(format!("\u{feff}{CLEAN}"), "--encoding windows-1252");
+}
+
+#[test]
+fn a_quote_that_swallows_rows_gets_a_warning() {
+    let tabs = "id\ttitle\n1\t\"Open road\n2\tmiddle\n3\tsingle 12\"\n4\tlast\n";
+    for file in [tabs, &tabs.replace('\t', ","), &tabs.replace('\n', "\r\n")] {
+        assert_mentions(&import(file, "").warnings, &["line 2", "--quote none"]);
+        let expected = r#"1|"\"Open road" / 2|"middle" / 3|"single 12\"" / 4|"last""#;
+        assert_eq!(rows(file, "--quote none"), expected);
+    }
+    assert_eq!(import("id,address\n1,\"12 Main St\nSpringfield, IL\"\n", "").warnings, "");
+}
+
+#[test]
+fn a_quote_that_is_refused_names_the_option_that_reads_it() {
+    let file = "id\tname\n1\tplain\n2\t\"Blue\" Monday\n3\t12\" single\n";
+    assert_always_refused(file, &["line 3", "--quote none"]);
+    assert_eq!(rows(file, "--quote none"), r#"1|"plain" / 2|"\"Blue\" Monday" / 3|"12\" single""#);
+    assert_always_refused("id\tname\n1\t\"a\n", &["line 2", "--quote none"]);
+    assert_refused("a\tb\tc\n1\t\"x\ty\n2\tx\ty\"\n", "", &["line 2", "--quote none"]);
+}
+
+#[test]
+fn fields_separated_by_spaces_are_not_taken_for_one_column() {
+    let file = "0.7 1.0 0.17\n0.2 0.0 -0.81\n1.5 1.0 0.33\n";
+    for file in [file, "x  y\n1  2\n", "ann 30\nbo 25\ncy 41\n"] {
+        assert_refused(file, "", &["line 1", "--delimiter", "--no-header"]);
+    }
+    assert_refused(file, "--no-header", &["--delimiter"]);
+    let options = Options { delimiter: Some(b' '), no_header: true, ..Options::default() };
+    let imported = drain(Reader::infer(stream(file), &options, |_| {}).unwrap()).unwrap();
+    assert_eq!(imported.rows[0], [0.7.into(), 1.0.into(), 0.17.into()]);
+    assert_eq!(rows("ship name\nApollo 11\nApollo 12\n", ""), r#""Apollo 11" / "Apollo 12""#);
+    assert_eq!(rows("made on\n31 Jan 2024\n", ""), "2024-01-31");
+    assert_eq!(rows("x y\n1 2\n", "--delimiter ,"), r#""1 2""#);
+}
+
+#[test]
+fn short_rows_are_padded_when_asked() {
+    let file = "id,name,note\n1,ann,x\n2,bo\n";
+    assert_refused(file, "", &["line 3", "--pad-rows"]);
+    assert_eq!(rows(file, "--pad-rows"), r#"1|"ann"|"x" / 2|"bo"|NULL"#);
+    let file = "id,name,note\n1\n2,bo,x\n";
+    assert_refused(file, "", &["line 2", "--pad-rows"]);
+    assert_eq!(rows(file, "--pad-rows"), r#"1|NULL|NULL / 2|"bo"|"x""#);
+    assert_eq!(rows("a,b,\n1,x,\n2,y\n3\n", "--pad-rows"), r#"1|"x" / 2|"y" / 3|NULL"#);
+    assert_refused("id,name\n1\n", &format!("{SCHEMA} --pad-rows"), &["does not allow NULL"]);
+    assert_refused("id,name\n1\n2,a,b\n", "--pad-rows", &["line 3", "found 3"]);
+}
+
+#[test]
+fn row_names_as_r_writes_them_are_explained() {
+    let file = "\"w\",\"t\"\n\"1\",26.5,1\n\"2\",27.6,2\n";
+    let pieces =
+        ["every row has one field more than the header", " R ", "--no-header --skip-rows 1"];
+    assert_refused(file, "", &pieces);
+    assert_refused(file, "--schema w:f64,t:i64", &pieces);
+    assert_eq!(rows(file, "--no-header --skip-rows 1"), r#""1"|26.5|1 / "2"|27.6|2"#);
+    assert_refused("a,b\n1,x,y\n2,z\n", "", &["line 2", "--delimiter"]);
 }
 
 #[test]
