@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use anyhow::{Context, Result, anyhow};
-use forescan::{Column, Index, Record, Scan, Table, Type, Value};
+use forescan::{Column, Index, Record, Scan, Table, Timestamp, Type, Value};
+use jiff::fmt::temporal::Pieces;
 
 #[derive(Debug, clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Selecting rows")]
@@ -58,11 +59,23 @@ impl Selection {
         };
         let fixed = self.eq.iter().enumerate().map(|(place, text)| value(place, "--eq", text));
         let fixed = fixed.collect::<Result<Record>>()?;
-        let bound = |option, text: &Option<String>| match text {
-            Some(text) => value(fixed.len(), option, text).map(Bound::Included),
-            None => Ok(Bound::Unbounded),
+        let bound = |option, text: &Option<String>, outermost| -> Result<_> {
+            let Some(text) = text else { return Ok(Bound::Unbounded) };
+            let is_time = column(fixed.len(), option)?.ty() == Type::Timestamp;
+            match value(fixed.len(), option, text) {
+                Ok(value) => Ok(Bound::Included(value)),
+                // `--to 9999-12-31` leaves out no time, and `--from 9999-12-31` leaves out all.
+                Err(error) => match nearest_end(text).filter(|_| is_time) {
+                    Some(end) if end == outermost => Ok(Bound::Included(end.into())),
+                    Some(end) => Ok(Bound::Excluded(end.into())),
+                    None => Err(error),
+                },
+            }
         };
-        let bounds = (bound("--from", &self.from)?, bound("--to", &self.to)?);
+        let bounds = (
+            bound("--from", &self.from, Timestamp::MIN)?,
+            bound("--to", &self.to, Timestamp::MAX)?,
+        );
         let prefixes = match &self.among {
             None => vec![fixed],
             Some(path) => read_values(path, column(fixed.len(), "--in")?)
@@ -108,6 +121,17 @@ impl IndexRanges {
 fn parse(text: &str, column: &Column) -> Result<Value> {
     let text = if column.ty() == Type::Text { text } else { text.trim() };
     Value::parse(text, column.ty()).with_context(|| format!("column {:?}", column.name()))
+}
+
+/// The first or the last timestamp, if `text` is a time that lies beyond it.
+fn nearest_end(text: &str) -> Option<Timestamp> {
+    let pieces =
+        Pieces::parse(text.trim()).ok().filter(|it| it.time_zone_annotation().is_none())?;
+    match pieces.date().year() {
+        9999 => Some(Timestamp::MAX),
+        -9999 => Some(Timestamp::MIN),
+        _ => None,
+    }
 }
 
 fn read_values(path: &Path, column: &Column) -> Result<Vec<Value>> {

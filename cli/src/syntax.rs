@@ -1,4 +1,4 @@
-//! Reads the values of options: sizes, durations and lists of columns.
+//! Reads the values of options: sizes, durations, markers and lists of columns.
 
 use std::time::Duration;
 
@@ -48,6 +48,16 @@ fn quantity(text: &str, unit_size: impl Fn(&str) -> Option<u64>) -> Option<u64> 
     let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
     let scaled = digits.checked_mul(unit_size(&unit.trim().to_lowercase())?.into())?;
     (scaled / 10u128.checked_pow(fraction.len().try_into().ok()?)?).try_into().ok()
+}
+
+/// Reads a marker for NULL, which must be a field of CSV that needs no quotes.
+pub fn marker(text: &str) -> Result<String, String> {
+    if text.contains([',', '"', '\r', '\n']) || text.trim() != text {
+        return Err(
+            "expected text with no comma, quote, line end or outer spaces, such as NA".into()
+        );
+    }
+    Ok(text.into())
 }
 
 /// The columns of an index's key.

@@ -12,7 +12,7 @@ use forescan::{Column, Database, Stats, Table, ValueRef};
 use super::TablePath;
 use crate::console;
 use crate::explain::Explain;
-use crate::output::{Format, RowWriter};
+use crate::output::{Format, Nulls, RowWriter};
 use crate::selection::{IndexRanges, Selection};
 use crate::settings::Settings;
 use crate::syntax::{self, Names};
@@ -54,6 +54,10 @@ pub struct Scan {
     /// Write CSV in which text that begins with = + - or @ cannot run as a formula
     #[arg(long)]
     spreadsheet_safe: bool,
+
+    /// Write CSV with this text for NULL, in place of an empty field
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = syntax::marker)]
+    null: Option<String>,
 
     /// Print each run's statistics on standard error
     #[arg(long, value_name = "STYLE", num_args = 0..=1, require_equals = true)]
@@ -98,8 +102,9 @@ impl Scan {
     fn format(&self) -> Format {
         match self.format {
             None | Some(Format::Csv) if self.spreadsheet_safe => Format::SpreadsheetSafeCsv,
-            Some(_) if self.spreadsheet_safe => {
-                let message = "--spreadsheet-safe writes CSV, so --format must be csv\n";
+            None | Some(Format::Csv) if self.null.is_some() => Format::Csv,
+            Some(_) if self.spreadsheet_safe || self.null.is_some() => {
+                let message = "--spreadsheet-safe and --null write CSV, so --format must be csv\n";
                 clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, message).exit()
             }
             Some(format) => format,
@@ -139,7 +144,7 @@ impl Scan {
         match (&self.sum, run) {
             (Some(_), 0) => print_sum(scan, format),
             (Some(_), _) => Ok(sum::of(scan)?.1),
-            (None, 0) => print_rows(scan, format),
+            (None, 0) => print_rows(scan, format, self.null.clone().unwrap_or_default()),
             (None, _) => Ok(scan.for_each(|_| Ok(()))?),
         }
     }
@@ -195,9 +200,10 @@ fn print_sum(scan: forescan::Scan, format: Format) -> Result<Stats> {
     Ok(stats)
 }
 
-fn print_rows(scan: forescan::Scan, format: Format) -> Result<Stats> {
+fn print_rows(scan: forescan::Scan, format: Format, marker: String) -> Result<Stats> {
     let names: Vec<String> = scan.columns().iter().map(Column::name).map(Into::into).collect();
-    let begin = || RowWriter::new(io::stdout().lock(), format, &names);
+    let nulls = Nulls { marker, never_fill_a_row: !scan.columns().iter().all(Column::is_nullable) };
+    let begin = || RowWriter::with_nulls(io::stdout().lock(), format, &names, nulls.clone());
     // A scan that is refused must not print even a header.
     let mut writer = None;
     let mut spare: Vec<ValueRef<'static>> = Vec::new();

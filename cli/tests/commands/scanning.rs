@@ -46,6 +46,45 @@ fn each_format_prints_the_same_rows() {
 }
 
 #[test]
+fn null_may_be_written_as_a_marker() {
+    let shell = Shell::new();
+    shell.feed("import db t -", "id,note\n1,\n2,none here\n3,\"\"\n4,\n").ok();
+    let file = shell.run("scan db t --columns note --null 'none here'").ok().out;
+    assert_eq!(file, "note\nnone here\n\"none here\"\n\"\"\nnone here\n");
+    shell.feed("import db copy - --null 'none here'", &file).ok();
+    assert_eq!(shell.run("scan db copy").ok().out, shell.run("scan db t --columns note").ok().out);
+    for options in ["--null a,b", "--null x --format jsonl"] {
+        assert_eq!(shell.run(&format!("scan db t {options}")).status, Some(2));
+    }
+}
+
+#[test]
+fn only_a_table_that_may_have_a_row_of_nulls_signs_a_long_export() {
+    let shell = Shell::with_rows(2000);
+    assert!(shell.run("scan db t").ok().out.starts_with("id,n,pad\n"));
+}
+
+#[test]
+fn a_bound_may_lie_beyond_the_range_of_timestamps() {
+    let shell = Shell::new();
+    let rows = "id,at\n1,\"2021-02-03 18:33:59\"\n2,\"2021-02-04 09:00:00\"\n3,\n";
+    shell.feed("import db t -", rows).ok();
+    shell.run("create-index db t at --on at").ok();
+    for (options, ids) in [
+        ("--from 2021-02-03T00:00:00Z --to 2021-02-04T00:00:00Z", "1"),
+        ("--to 9999-12-31", "1 2"),
+        ("--from 2021-02-04 --to 9999-12-31T23:59:59Z", "2"),
+        ("--from 9999-12-31", ""),
+        ("--from -009999-01-01", "1 2"),
+        ("--to -009999-01-01", ""),
+    ] {
+        assert_eq!(shell.ids(&format!("--index at {options}")), ids, "{options}");
+    }
+    shell.run("scan db t --index at --to 9999-12-32").fails(&["--to"]);
+    shell.run("scan db t --index at --to 2021-02-04T00:00[Europe/Oslo]").fails(&["offset"]);
+}
+
+#[test]
 fn sums_are_exact_or_refused() {
     let sum = |ty: &str, values: &str| {
         let shell = Shell::new();
