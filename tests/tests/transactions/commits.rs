@@ -42,8 +42,9 @@ fn write_gives_up_on_a_winner_that_never_ends() {
 #[test]
 fn each_kind_of_conflict_reports_its_table_and_key() {
     type Step = fn(&Rig, &mut Transaction) -> Result<()>;
-    let set_two: fn(&Rig) = |rig| rig.db.write(|tx| rig.set(tx, 2, 0)).unwrap();
-    let cases: [(Step, fn(&Rig), Option<&str>); 6] = [
+    type Rival = fn(&Rig);
+    let set_two: Rival = |rig| rig.db.write(|tx| rig.set(tx, 2, 0)).unwrap();
+    let cases: [(Step, Rival, Option<&str>); 6] = [
         (|rig, tx| rig.set(tx, 2, 1), set_two, Some("id = 2")),
         (|rig, tx| tx.insert(&rig.table, &rig.row(7)), |rig| rig.insert([7]), Some("id = 7")),
         (|rig, tx| tx.scan(&rig.by_id).count().map(drop), set_two, Some("id = 2")),

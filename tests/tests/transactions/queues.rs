@@ -4,9 +4,12 @@
 
 use forescan::{Durability, Error, Scan};
 use forescan_aio::sim::{Fault, Operation, PowerLoss};
+use forescan_bufmgr::pause;
 use forescan_tests::assert_sound;
 
 use crate::rig::{Rig, WIDE, ids, interrupt, pins_for, scale};
+
+const DIRECTIONS: [fn(Scan) -> Scan; 2] = [|scan| scan, Scan::reverse];
 
 /// A long queue, and the number of rows that can go before vacuum is due.
 fn queue(cache_size: usize) -> (Rig, i64) {
@@ -33,7 +36,7 @@ fn assert_within_five_times(first: u64, last: u64) {
 
 #[test]
 fn deleting_from_either_end_leaves_the_head_cheap() {
-    for direct in [|scan| scan, Scan::reverse] as [fn(Scan) -> Scan; 2] {
+    for direct in DIRECTIONS {
         for cache_size in [1 << 20, 64 << 20] {
             let (rig, gone) = queue(cache_size);
             let head = || direct(rig.db.snapshot().scan(&rig.by_id));
@@ -68,8 +71,7 @@ fn moving_rows_from_ready_to_done_leaves_the_head_cheap() {
 
 #[test]
 fn readers_alone_clear_a_deep_tree_in_either_direction() {
-    let cases: [(fn(Scan) -> Scan, _); 2] = [(|scan| scan, 0..200), (Scan::reverse, 100..300)];
-    for (direct, gone) in cases {
+    for (direct, gone) in DIRECTIONS.into_iter().zip([0..200, 100..300]) {
         let rig = Rig::new(0..300, WIDE);
         let first = head_cost(|| direct(rig.names()));
         rig.delete(gone.clone());
@@ -130,8 +132,10 @@ fn a_scan_deletes_no_leaf_under_a_vacuum_and_the_next_writer_does() {
         assert_eq!(other.names().count().unwrap(), 39);
         deleted_and_listed(&other)
     };
+    // The vacuum has passed those rows' leaves by then, so it is not what deletes them.
+    (0..22).for_each(|_| pause::once_at("vacuum: between leaves", || ()));
     let ((), during) = interrupt(|| rig.db.vacuum().unwrap(), "vacuum: between leaves", meanwhile);
-    assert_eq!(during, (0, 0));
+    assert_eq!([during, deleted_and_listed(&rig)], [(0, 0); 2]);
     rig.insert([100]);
     let (deleted, listed) = deleted_and_listed(&rig);
     assert!(deleted >= 10 && listed == deleted, "{deleted} deleted, {listed} listed");
@@ -141,7 +145,7 @@ fn a_scan_deletes_no_leaf_under_a_vacuum_and_the_next_writer_does() {
 /// Invariants 7 to 9.
 #[test]
 fn a_paused_scan_resumes_through_leaves_that_another_scan_has_deleted() {
-    for direct in [|scan| scan, Scan::reverse] as [fn(Scan) -> Scan; 2] {
+    for direct in DIRECTIONS {
         for rows_before in 1..=12 {
             let rig = Rig::new(100..160, WIDE);
             rig.delete(110..150);
