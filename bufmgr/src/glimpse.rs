@@ -17,20 +17,39 @@
 
 #![allow(unsafe_code)]
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
-
 use forescan_aio::Buffer;
-use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::frame::Frame;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::sync::atomic::{AtomicBool, AtomicUsize, fence};
+use crate::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard, thread_local, yield_now};
 use crate::{Page, PageId, page};
+
+#[cfg(test)]
+pub(crate) mod schedules;
 
 /// The most pages in one glimpse.
 pub const MOST_GLIMPSED: usize = 32;
 
 /// One for each glimpse under way in the process. A reader that finds none free takes latches.
+#[cfg(not(test))]
 static NOTICES: [Notice; 64] = [const { Notice::blank() }; 64];
+#[cfg(test)]
+shuttle::lazy_static! {
+    static ref NOTICES: [Notice; 2] = [const { Notice::blank() }; 2];
+}
+
+#[cfg(not(test))]
+fn next_thread() -> usize {
+    static THREADS: AtomicUsize = AtomicUsize::new(0);
+    THREADS.fetch_add(1, Relaxed)
+}
+
+/// All threads then compete for the same notice.
+#[cfg(test)]
+fn next_thread() -> usize {
+    0
+}
 
 #[repr(align(64))]
 struct Notice {
@@ -47,8 +66,7 @@ impl Notice {
     /// Each thread tries a different one first, which so stays in its own core's cache.
     #[inline]
     fn claim(len: usize) -> Option<&'static Self> {
-        static THREADS: AtomicUsize = AtomicUsize::new(0);
-        thread_local!(static FIRST: usize = THREADS.fetch_add(1, Relaxed) % NOTICES.len());
+        thread_local!(static FIRST: usize = next_thread() % NOTICES.len());
         let (earlier, later) = NOTICES.split_at(FIRST.with(|first| *first));
         let claim = |notice: &&Self| notice.len.compare_exchange(0, len, Acquire, Relaxed).is_ok();
         later.iter().chain(earlier).find(claim)
@@ -120,9 +138,9 @@ impl Latch {
     fn close(&self) {
         self.is_open.store(false, Relaxed);
         fence(SeqCst);
-        for notice in &NOTICES {
+        for notice in NOTICES.iter() {
             while notice.names(self) {
-                std::thread::yield_now();
+                yield_now();
             }
         }
     }

@@ -6,11 +6,11 @@
 use std::ops::{Deref, Range};
 
 use forescan_aio::Buffer;
-use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
 use smallvec::{SmallVec, smallvec};
 
 use crate::page::{self, as_page, as_page_mut};
 use crate::redo::{self, Edits};
+use crate::sync::{RwLockReadGuard, RwLockWriteGuard};
 use crate::{Page, PageMut, Pin, Pool};
 
 /// Keeps a page's bytes still.

@@ -1,10 +1,23 @@
-//! The primitives of the pin and load protocol. Unit tests swap in shuttle's, to explore schedules.
+//! The primitives of pins, loads, latches and glimpses. Unit tests swap in shuttle's, to explore
+//! schedules.
 
-#[cfg(not(test))]
-pub(crate) use {parking_lot::Mutex, std::sync::atomic};
-
+use parking_lot::lock_api;
 #[cfg(test)]
-pub(crate) use shuttle::sync::atomic;
+pub(crate) use {
+    crate::glimpse::schedules::RawRwLock, shuttle::sync::atomic, shuttle::thread::yield_now,
+    shuttle::thread_local,
+};
+#[cfg(not(test))]
+pub(crate) use {
+    parking_lot::{Mutex, RawRwLock},
+    std::sync::atomic,
+    std::thread::yield_now,
+    std::thread_local,
+};
+
+pub(crate) type RwLock<T> = lock_api::RwLock<RawRwLock, T>;
+pub(crate) type RwLockReadGuard<'a, T> = lock_api::RwLockReadGuard<'a, RawRwLock, T>;
+pub(crate) type RwLockWriteGuard<'a, T> = lock_api::RwLockWriteGuard<'a, RawRwLock, T>;
 
 /// shuttle's mutex with parking_lot's interface.
 #[cfg(test)]
