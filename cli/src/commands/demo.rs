@@ -4,11 +4,12 @@
 
 mod place;
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use forescan::{Database, Scan, Stats, Value};
+use forescan::{Database, Error, Scan, Stats, Value};
 use indicatif::{HumanBytes, HumanCount};
 
 use self::place::Place;
@@ -94,6 +95,11 @@ impl Demo {
         settings
             .fallback(info.io_method)
             .map_or(Ok(()), |why| console::result(format!("{why}.")))?;
+        if !cfg!(target_os = "linux") {
+            console::result(
+                "This system cannot drop a file from its cache, so some reads are warm.",
+            )?;
+        }
         let how =
             format!("{}, {}", info.io_method, if real.direct { "direct" } else { "buffered" });
         let title = if place.is_in_memory {
@@ -203,8 +209,13 @@ impl Query {
         recording: Option<&Recording>,
     ) -> Result<Run> {
         let index = db.open_table("orders")?.open_index(self.index)?;
-        index.pages().evict_everywhere()?;
-        index.table().pages().evict_everywhere()?;
+        for pages in [index.pages(), index.table().pages()] {
+            match pages.evict_everywhere() {
+                // Only Linux can drop a file from its cache. The pool has dropped the pages anyway.
+                Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::Unsupported => {}
+                evicted => evicted?,
+            }
+        }
         let mut scan = (self.narrow)(db.snapshot().scan(&index)).select(["cents"]);
         if let Some(recording) = recording {
             scan = scan.trace(recording.listener());
