@@ -1,11 +1,14 @@
 //! The door to a file system, real or simulated: folders, files, locks and read queues.
 
-use std::panic::Location;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use parking_lot::Mutex;
+
+use crate::descriptors::Descriptors;
+use crate::dir::RawDir;
 use crate::error::{Context, Result};
 use crate::file::{Content, File, Mode, RawFile};
 use crate::os::OsFileSystem;
@@ -40,7 +43,7 @@ pub struct Options {
     pub latency: Duration,
 }
 
-/// Who else may hold a folder's lock.
+/// Who else may hold a lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockMode {
     /// Other shared holders.
@@ -49,7 +52,7 @@ pub enum LockMode {
     Exclusive,
 }
 
-/// A folder's lock, released on drop.
+/// A lock on a folder or a file, released on drop.
 pub struct Lock {
     _held: Box<dyn Send + Sync>,
 }
@@ -70,12 +73,15 @@ impl fmt::Debug for Lock {
 pub(crate) trait FileSystem: Send + Sync {
     fn now(&self) -> Duration;
     fn random(&self) -> u64;
+    /// How many descriptors the process may have open.
+    fn descriptor_limit(&self) -> u64;
     fn create_dir(&self, path: &Path) -> io::Result<()>;
     fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
-    fn sync_dir(&self, dir: &Path, caller: &'static Location<'static>) -> io::Result<()>;
+    fn open_dir(&self, dir: &Path) -> io::Result<Box<dyn RawDir>>;
     fn lock(&self, dir: &Path, mode: LockMode) -> io::Result<Option<Lock>>;
+    fn lock_file(&self, path: &Path, mode: LockMode) -> io::Result<Option<Lock>>;
     fn open(&self, path: &Path, mode: Mode, content: Content) -> io::Result<Box<dyn RawFile>>;
     fn open_nameless(&self, dir: &Path) -> io::Result<Box<dyn RawFile>>;
 }
@@ -85,7 +91,9 @@ pub(crate) trait FileSystem: Send + Sync {
 pub struct Disk(Arc<Inner>);
 
 struct Inner {
-    files: Box<dyn FileSystem>,
+    descriptors: Arc<Descriptors>,
+    /// The folders of which a sync has failed.
+    unsynced: Mutex<Vec<PathBuf>>,
     options: Options,
     method: &'static str,
     queues: Arc<QueuePool>,
@@ -116,13 +124,33 @@ impl Disk {
                 rings => ("uring", rings.context("set up", Path::new("io_uring"))?, None),
             },
         };
-        let files = Box::new(OsFileSystem::new(options.clone()));
-        Ok(Self(Arc::new(Inner { files, options, method, queues, workers })))
+        let descriptors = Descriptors::new(Box::new(OsFileSystem::new(options.clone())));
+        let unsynced = Mutex::default();
+        Ok(Self(Arc::new(Inner { descriptors, unsynced, options, method, queues, workers })))
     }
 
     pub(crate) fn simulated(files: Box<dyn FileSystem>, queues: Arc<QueuePool>) -> Self {
-        let options = Options::default();
-        Self(Arc::new(Inner { files, options, method: "simulated", queues, workers: None }))
+        Self(Arc::new(Inner {
+            descriptors: Descriptors::new(files),
+            unsynced: Mutex::default(),
+            options: Options::default(),
+            method: "simulated",
+            queues,
+            workers: None,
+        }))
+    }
+
+    pub(crate) fn descriptors(&self) -> &Arc<Descriptors> {
+        &self.0.descriptors
+    }
+
+    fn files(&self) -> io::Result<&dyn FileSystem> {
+        self.descriptors().files()
+    }
+
+    /// How many files one kind of work should keep open: a small part of what the process may.
+    pub fn open_file_budget(&self) -> usize {
+        self.descriptors().capacity
     }
 
     /// The method in use: "uring", "worker", "sync" or "simulated".
@@ -155,42 +183,43 @@ impl Disk {
 
     /// A monotonic clock, which is virtual on a simulated disk.
     pub fn now(&self) -> Duration {
-        self.0.files.now()
+        self.descriptors().files.now()
     }
 
     /// An unpredictable number, which on a simulated disk follows from the seed.
     pub fn random(&self) -> u64 {
-        self.0.files.random()
+        self.descriptors().files.random()
     }
 
     /// Creates a folder in an existing one.
     pub fn create_dir(&self, path: &Path) -> Result<()> {
-        self.0.files.create_dir(path).context("create the folder", path)
+        self.files().and_then(|files| files.create_dir(path)).context("create the folder", path)
     }
 
     /// The names in a folder, sorted.
     pub fn list(&self, dir: &Path) -> Result<Vec<String>> {
-        let mut names = self.0.files.list(dir).context("list", dir)?;
+        let mut names = self.descriptors().take(|files| files.list(dir)).context("list", dir)?;
         names.sort_unstable();
         Ok(names)
     }
 
     /// Removes a file or an empty folder.
     pub fn remove(&self, path: &Path) -> Result<()> {
-        self.0.files.remove(path).context("remove", path)
+        self.files().and_then(|files| files.remove(path)).context("remove", path)
     }
 
     /// Renames a file or folder, replacing any file at `to`.
     pub fn rename(&self, from: &Path, to: &Path) -> Result<()> {
-        self.0.files.rename(from, to).context("rename", from)
+        self.files().and_then(|files| files.rename(from, to)).context("rename", from)
     }
 
-    /// Makes the creations, renames and removals in a folder durable.
-    #[track_caller]
-    pub fn sync_dir(&self, dir: &Path) -> Result<()> {
-        // The parent of a bare name is the empty path.
-        let dir = if dir.as_os_str().is_empty() { Path::new(".") } else { dir };
-        self.0.files.sync_dir(dir, Location::caller()).context("sync", dir)
+    pub(crate) fn note_failed_sync(&self, dir: &Path) {
+        self.0.unsynced.lock().push(dir.into());
+    }
+
+    /// Whether a sync of this folder has failed, after which a later one proves nothing.
+    pub fn has_failed_to_sync(&self, dir: &Path) -> bool {
+        self.0.unsynced.lock().iter().any(|unsynced| unsynced == dir)
     }
 
     /// Reads a whole file.
@@ -204,39 +233,31 @@ impl Disk {
         Ok(contents)
     }
 
-    /// Creates or replaces a file, atomically and durably. A crash can leave `<path>.new` behind.
-    #[track_caller]
-    pub fn replace(&self, path: &Path, contents: &[u8]) -> Result<()> {
-        let draft = path.with_added_extension("new");
-        let file = match self.open_file(&draft, Mode::CreateNew, Content::Bytes) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                self.remove(&draft)?;
-                self.open_file(&draft, Mode::CreateNew, Content::Bytes)?
-            }
-            created => created?,
-        };
-        file.write_all_at(contents, 0)?;
-        file.sync()?;
-        self.rename(&draft, path)?;
-        self.sync_dir(path.parent().unwrap_or(path))
+    /// Locks a folder without creating anything, or returns `None` if another holder forbids it.
+    /// Network and FUSE file systems keep this lock for each mount apart.
+    pub fn lock(&self, dir: &Path, mode: LockMode) -> Result<Option<Lock>> {
+        self.descriptors().take(|files| files.lock(dir, mode)).context("lock", dir)
     }
 
-    /// Locks a folder without creating anything, or returns `None` if another holder forbids it.
-    pub fn lock(&self, dir: &Path, mode: LockMode) -> Result<Option<Lock>> {
-        self.0.files.lock(dir, mode).context("lock", dir)
+    /// Like [`lock`](Self::lock), for the first byte of an existing file. Network file systems
+    /// pass this lock on to their server.
+    pub fn lock_file(&self, path: &Path, mode: LockMode) -> Result<Option<Lock>> {
+        self.descriptors().take(|files| files.lock_file(path, mode)).context("lock", path)
     }
 
     /// Opens or creates a file.
     pub fn open_file(&self, path: &Path, mode: Mode, content: Content) -> Result<File> {
         let operation = if mode == Mode::CreateNew { "create" } else { "open" };
-        let raw = self.0.files.open(path, mode, content).context(operation, path)?;
-        Ok(File::new(path, content, raw))
+        let opened = self.descriptors().take(|files| files.open(path, mode, content));
+        Ok(File::new(self.descriptors(), path, mode, content, opened.context(operation, path)?))
     }
 
     /// Creates a nameless file, which is gone once dropped, on the same device as `dir`.
     pub fn spill_file(&self, dir: &Path) -> Result<File> {
-        let raw = self.0.files.open_nameless(dir).context("create a temporary file in", dir)?;
-        Ok(File::new(&dir.join("(temporary file)"), Content::Bytes, raw))
+        let opened = self.descriptors().take(|files| files.open_nameless(dir));
+        let raw = opened.context("create a temporary file in", dir)?;
+        let path = dir.join("(temporary file)");
+        Ok(File::new(self.descriptors(), &path, Mode::ReadWrite, Content::Bytes, raw))
     }
 
     /// Borrows a queue, with no system call once the pool is warm. Leases may share a queue.
@@ -255,6 +276,11 @@ impl Disk {
     /// Blocks until every read submitted before the call has completed.
     pub fn drain_all(&self) {
         self.0.queues.each(Queue::drain);
+    }
+
+    /// Runs the completions that are ready in every queue, those that nobody waits for included.
+    pub fn reap_all(&self) {
+        self.0.queues.each(Queue::reap);
     }
 }
 

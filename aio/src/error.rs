@@ -23,6 +23,17 @@ impl Error {
     pub fn kind(&self) -> io::ErrorKind {
         self.source.kind()
     }
+
+    /// Whether a file or folder could not be opened or created. That leaves nothing in doubt, so
+    /// the operation can be tried again.
+    pub fn is_failed_open(&self) -> bool {
+        matches!(self.operation, "open" | "create")
+    }
+}
+
+/// Whether the process or the system has run out of descriptors, which usually passes.
+pub(crate) fn is_out_of_descriptors(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
 }
 
 pub(crate) trait Context<T> {

@@ -7,8 +7,10 @@ use std::io::{self, IoSliceMut};
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::{fmt, thread};
 
+use crate::descriptors::{Descriptor, Descriptors, Entry};
 use crate::error::{Context, Result};
 
 /// How to open a file.
@@ -26,9 +28,10 @@ pub enum Mode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
     /// Pages, to which [`Options`](crate::Options) apply. Transfers must use
-    /// [`Buffer`](crate::Buffer) memory, in multiples of 8 KiB.
+    /// [`Buffer`](crate::Buffer) memory, in multiples of 8 KiB. The file may be closed while it is
+    /// idle, so it must keep its name for as long as it is used.
     Pages,
-    /// Anything else: always buffered, never delayed.
+    /// Anything else: always buffered, never delayed, and open until it is dropped.
     Bytes,
 }
 
@@ -56,29 +59,51 @@ pub(crate) trait RawFile: Send + Sync {
         Ok(())
     }
 
-    #[cfg(target_os = "linux")]
+    #[allow(dead_code, reason = "only io_uring asks, and not every system has it")]
     fn descriptor_to_read(&self, _bytes: usize) -> Option<std::os::fd::RawFd> {
         None
     }
 }
 
-/// A shared handle to an open file. It stays usable after the file's name is removed.
+/// A shared handle to a file.
 #[derive(Clone)]
 pub struct File(Arc<Opened>);
 
 struct Opened {
     path: PathBuf,
     content: Content,
-    raw: Box<dyn RawFile>,
+    entry: Arc<Entry>,
+    descriptors: Arc<Descriptors>,
 }
 
 impl File {
-    pub(crate) fn new(path: &Path, content: Content, raw: Box<dyn RawFile>) -> Self {
-        Self(Arc::new(Opened { path: path.to_owned(), content, raw }))
+    pub(crate) fn new(
+        descriptors: &Arc<Descriptors>,
+        path: &Path,
+        mode: Mode,
+        content: Content,
+        raw: Box<dyn RawFile>,
+    ) -> Self {
+        let entry = Entry::new(path, mode, raw.into());
+        if content == Content::Pages {
+            descriptors.admit(&entry);
+        }
+        Self(Arc::new(Opened {
+            path: path.into(),
+            content,
+            entry,
+            descriptors: descriptors.clone(),
+        }))
     }
 
-    pub(crate) fn raw(&self) -> &dyn RawFile {
-        &*self.0.raw
+    /// The same file, which errors call by another name.
+    pub(crate) fn known_as(&self, path: &Path) -> Self {
+        let (entry, descriptors) = (self.0.entry.clone(), self.0.descriptors.clone());
+        Self(Arc::new(Opened { path: path.into(), content: self.0.content, entry, descriptors }))
+    }
+
+    pub(crate) fn descriptor(&self) -> Result<Descriptor> {
+        self.0.descriptors.get(&self.0.entry).context("open", self.path())
     }
 
     pub(crate) fn holds_pages(&self) -> bool {
@@ -92,47 +117,83 @@ impl File {
 
     /// The length in bytes.
     pub fn size(&self) -> Result<u64> {
-        self.raw().size().context("get the size of", self.path())
+        self.descriptor()?.size().context("get the size of", self.path())
     }
 
     /// Truncates the file, or extends it with zeros.
     pub fn set_size(&self, bytes: u64) -> Result<()> {
-        self.raw().set_size(bytes).context("resize", self.path())
+        self.change("resize", |raw| raw.set_size(bytes))
     }
 
     /// Fills `into`, blocking. Reading past the end is an error of kind `UnexpectedEof`.
     pub fn read_exact_at(&self, into: &mut [u8], offset: u64) -> Result<()> {
-        self.raw().delay_read(offset, into.len());
+        let raw = self.descriptor()?;
+        raw.delay_read(offset, into.len());
         transfer(into.len(), io::ErrorKind::UnexpectedEof, |done| {
-            self.raw().read_at(&mut [IoSliceMut::new(&mut into[done..])], offset + done as u64)
+            raw.read_at(&mut [IoSliceMut::new(&mut into[done..])], offset + done as u64)
         })
         .context("read", self.path())
     }
 
     /// Writes all of `bytes`. After an error, any part of them may have been written.
     pub fn write_all_at(&self, bytes: &[u8], offset: u64) -> Result<()> {
-        transfer(bytes.len(), io::ErrorKind::WriteZero, |done| {
-            self.raw().write_at(&bytes[done..], offset + done as u64)
+        self.change("write", |raw| {
+            transfer(bytes.len(), io::ErrorKind::WriteZero, |done| {
+                raw.write_at(&bytes[done..], offset + done as u64)
+            })
         })
-        .context("write", self.path())
+    }
+
+    fn change(
+        &self,
+        operation: &'static str,
+        change: impl FnOnce(&dyn RawFile) -> io::Result<()>,
+    ) -> Result<()> {
+        let (raw, entry) = (self.descriptor()?, &self.0.entry);
+        entry.check_no_write_is_lost().context("sync", self.path())?;
+        let changed = change(&*raw);
+        entry.is_written.store(true, SeqCst);
+        changed.context(operation, self.path())
     }
 
     /// Hints that a range should start on its way to the device, so that a later sync is short.
     pub fn start_writeback(&self, offset: u64, bytes: u64) {
-        self.raw().start_writeback(offset, bytes);
+        if let Some(raw) = self.0.entry.descriptor_if_open() {
+            raw.start_writeback(offset, bytes);
+        }
     }
 
-    /// Makes the file's contents and length durable, though not its name.
+    /// Makes the file's contents and length durable, though not its name. It opens nothing.
     ///
     /// Never retry a failure: the kernel may have dropped the writes, and would report success.
     #[track_caller]
     pub fn sync(&self) -> Result<()> {
-        self.raw().sync(Location::caller()).context("sync", self.path())
+        let (entry, caller) = (&self.0.entry, Location::caller());
+        let sync = || {
+            self.0.descriptors.files()?;
+            let open = entry.descriptor_if_open();
+            entry.check_no_write_is_lost()?;
+            let Some(raw) = open else { return Ok(()) };
+            entry.is_written.store(false, SeqCst);
+            raw.sync(caller)
+        };
+        sync().context("sync", self.path())
+    }
+
+    /// Renames the file, which stays usable. Errors go on calling it by its first name.
+    pub fn rename(&self, to: &Path) -> Result<()> {
+        let files = self.0.descriptors.files();
+        files.and_then(|files| self.0.entry.rename(files, to)).context("rename", self.path())
+    }
+
+    /// Closes a page file that is being removed, as an open file keeps its space.
+    pub fn close(&self) {
+        self.0.entry.close();
     }
 
     /// Evicts the file's clean pages from the operating system's cache. It does not sync.
     pub fn drop_os_cache(&self) -> Result<()> {
-        self.raw().drop_os_cache().context("drop the cached pages of", self.path())
+        self.descriptor()?.drop_os_cache().context("drop the cached pages of", self.path())
     }
 }
 

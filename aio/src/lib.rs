@@ -14,7 +14,12 @@
 //!
 //! This crate knows nothing of what pages hold, or of which to read next.
 
+#[cfg(not(unix))]
+compile_error!("forescan needs a Unix system, such as Linux or macOS. On Windows, use WSL 2.");
+
 mod buffer;
+mod descriptors;
+mod dir;
 mod disk;
 mod error;
 mod file;
@@ -23,7 +28,9 @@ mod queue;
 pub mod sim;
 
 pub use buffer::{Buffer, cpu_prefetch};
+pub use dir::{Dir, Draft};
 pub use disk::{Disk, Lock, LockMode, Method, Options};
 pub use error::{Error, Result};
 pub use file::{Content, File, Mode};
+pub use os::Origin;
 pub use queue::{Buffers, Queue, QueueId, QueueLease, Read};

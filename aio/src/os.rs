@@ -1,9 +1,14 @@
 //! The real file system. Hints to the kernel are given on Linux, and skipped elsewhere.
 
-use std::fs::{self, TryLockError};
+mod fork;
+mod lock;
+#[cfg(target_os = "linux")]
+mod residency;
+
+use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, IoSliceMut};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::panic::Location;
 use std::path::Path;
@@ -11,14 +16,16 @@ use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub use fork::Origin;
 #[cfg(target_os = "linux")]
 use {
     rustix::fs::{Advice, OFlags, fadvise},
     std::num::NonZeroU64,
-    std::os::fd::RawFd,
 };
 
+use crate::dir::RawDir;
 use crate::disk::{FileSystem, Lock, LockMode, Options};
+use crate::error::is_out_of_descriptors;
 use crate::file::{Content, Mode, RawFile};
 
 /// A read this long is almost surely part of a longer run, so the kernel's guesses waste little.
@@ -45,6 +52,10 @@ impl FileSystem for OsFileSystem {
         RandomState::new().hash_one(())
     }
 
+    fn descriptor_limit(&self) -> u64 {
+        rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX)
+    }
+
     fn create_dir(&self, path: &Path) -> io::Result<()> {
         fs::create_dir(path)
     }
@@ -61,21 +72,16 @@ impl FileSystem for OsFileSystem {
         fs::rename(from, to)
     }
 
-    fn sync_dir(&self, dir: &Path, _: &'static Location<'static>) -> io::Result<()> {
-        fs::File::open(dir)?.sync_all()
+    fn open_dir(&self, dir: &Path) -> io::Result<Box<dyn RawDir>> {
+        Ok(Box::new(fs::File::open(dir)?))
     }
 
     fn lock(&self, dir: &Path, mode: LockMode) -> io::Result<Option<Lock>> {
-        let folder = fs::File::open(dir)?;
-        let attempt = match mode {
-            LockMode::Shared => folder.try_lock_shared(),
-            LockMode::Exclusive => folder.try_lock(),
-        };
-        match attempt {
-            Ok(()) => Ok(Some(Lock::new(LockedFolder(folder)))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error),
-        }
+        lock::folder(dir, mode)
+    }
+
+    fn lock_file(&self, path: &Path, mode: LockMode) -> io::Result<Option<Lock>> {
+        lock::file(path, mode)
     }
 
     fn open(&self, path: &Path, mode: Mode, content: Content) -> io::Result<Box<dyn RawFile>> {
@@ -96,7 +102,8 @@ impl FileSystem for OsFileSystem {
             return Err(io::Error::new(io::ErrorKind::Unsupported, message));
         }
         let is_exact = !direct && !self.options.kernel_read_ahead && stop_read_ahead(&file);
-        Ok(Box::new(OsFile { file, for_runs: is_exact.then(OnceLock::new), direct, latency }))
+        let for_runs = is_exact.then(OnceLock::new);
+        Ok(Box::new(OsFile { for_runs, direct, latency, ..OsFile::plain(file) }))
     }
 
     fn open_nameless(&self, dir: &Path) -> io::Result<Box<dyn RawFile>> {
@@ -129,12 +136,9 @@ fn bypass_cache(_: &fs::File) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-struct LockedFolder(fs::File);
-
-impl Drop for LockedFolder {
-    /// Closing is not enough: a child between `fork` and `exec` shares the descriptor.
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
+impl RawDir for fs::File {
+    fn sync(&self, _: &'static Location<'static>) -> io::Result<()> {
+        self.sync_all()
     }
 }
 
@@ -144,20 +148,37 @@ struct OsFile {
     for_runs: Option<OnceLock<Option<fs::File>>>,
     direct: bool,
     latency: Duration,
+    /// Set once the file system has refused a read that must not block.
+    #[cfg(target_os = "linux")]
+    residency: OnceLock<residency::Residency>,
 }
 
 impl OsFile {
     fn plain(file: fs::File) -> Self {
-        Self { file, for_runs: None, direct: false, latency: Duration::ZERO }
+        Self {
+            file,
+            for_runs: None,
+            direct: false,
+            latency: Duration::ZERO,
+            #[cfg(target_os = "linux")]
+            residency: OnceLock::new(),
+        }
     }
 
     /// The handle for a read of this length. Only the kernel's own read-ahead fills its cache in
     /// large pieces, which can be twice as fast, so long reads go through a handle that has it.
     fn reader(&self, bytes: usize) -> &fs::File {
-        // Not by its path, which may lead elsewhere by now.
-        let reopen = || fs::File::open(format!("/proc/self/fd/{}", self.file.as_raw_fd())).ok();
-        let for_runs = self.for_runs.as_ref().filter(|_| bytes >= RUN_BYTES);
-        for_runs.and_then(|file| file.get_or_init(reopen).as_ref()).unwrap_or(&self.file)
+        let Some(for_runs) = self.for_runs.as_ref().filter(|_| bytes >= RUN_BYTES) else {
+            return &self.file;
+        };
+        if for_runs.get().is_none() {
+            // Not by its path, which may lead elsewhere by now.
+            match fs::File::open(format!("/proc/self/fd/{}", self.file.as_raw_fd())) {
+                Err(error) if is_out_of_descriptors(&error) => {}
+                opened => drop(for_runs.set(opened.ok())),
+            }
+        }
+        for_runs.get().and_then(Option::as_ref).unwrap_or(&self.file)
     }
 
     fn reader_for(&self, into: &[IoSliceMut<'_>]) -> &fs::File {
@@ -199,14 +220,23 @@ impl RawFile for OsFile {
         }
     }
 
+    #[cfg(target_os = "linux")]
     fn read_cached_at(&self, into: &mut [IoSliceMut<'_>], offset: u64) -> io::Result<usize> {
-        match (self.direct || !self.latency.is_zero(), into, offset) {
-            #[cfg(target_os = "linux")]
-            (false, into, offset) => {
-                let flags = rustix::io::ReadWriteFlags::NOWAIT;
-                Ok(rustix::io::preadv2(self.reader_for(into), into, offset, flags)?)
+        if self.direct || !self.latency.is_zero() {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        if self.residency.get().is_none() {
+            let flags = rustix::io::ReadWriteFlags::NOWAIT;
+            match rustix::io::preadv2(self.reader_for(into), into, offset, flags) {
+                Err(rustix::io::Errno::OPNOTSUPP) => {}
+                outcome => return Ok(outcome?),
             }
-            _ => Err(io::ErrorKind::WouldBlock.into()),
+        }
+        let bytes = into.iter().map(|slice| slice.len()).sum();
+        if self.residency.get_or_init(Default::default).is_cached(&self.file, offset, bytes) {
+            self.read_at(into, offset)
+        } else {
+            Err(io::ErrorKind::WouldBlock.into())
         }
     }
 
@@ -238,7 +268,6 @@ impl RawFile for OsFile {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    #[cfg(target_os = "linux")]
     fn descriptor_to_read(&self, bytes: usize) -> Option<RawFd> {
         Some(self.reader(bytes).as_raw_fd())
     }

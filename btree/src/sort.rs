@@ -85,7 +85,8 @@ impl Sorter {
         }
         self.tails.clear();
         self.runs.push((0, run));
-        let width = (self.memory / (4 * tape::BUFFER)).clamp(4, WIDEST_MERGE);
+        let width = (self.memory / (4 * tape::BUFFER)).min(self.disk.open_file_budget());
+        let width = width.clamp(4, WIDEST_MERGE);
         while let Some(first) = self.runs.len().checked_sub(width)
             && let merges = self.runs[first].0
             && merges == self.runs[self.runs.len() - 1].0

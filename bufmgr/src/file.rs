@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use forescan_aio::File;
 use parking_lot::Mutex;
 
+use crate::overlay::Overlay;
 use crate::{Error, FileId, PAGE_SIZE, Page, PageId, PageNo, Result, page};
 
 /// Whether a file holds rows or an index, for the statistics.
@@ -27,6 +28,7 @@ pub struct PagedFile {
     id: FileId,
     pub(crate) role: Role,
     pub(crate) handle: File,
+    pub(crate) overlay: Overlay,
     pages: AtomicU32,
     /// Held from choosing a new page's number until it is logged, so that the log has no gaps.
     pub(crate) growth: Mutex<()>,
@@ -44,6 +46,7 @@ impl PagedFile {
             id,
             role,
             handle,
+            overlay: Overlay::default(),
             pages,
             growth: Mutex::new(()),
             needs_sync,
@@ -60,6 +63,11 @@ impl PagedFile {
     /// The file's path.
     pub fn path(&self) -> &Path {
         self.handle.path()
+    }
+
+    /// Gives the file another name in its folder. [`path`](Self::path) stays as it is.
+    pub fn rename(&self, to: &Path) -> Result<()> {
+        Ok(self.handle.rename(to)?)
     }
 
     /// The number of pages.
@@ -95,8 +103,11 @@ impl PagedFile {
         Box::new(Error::Corrupt { path: self.path().into(), page: page.0, detail: detail.into() })
     }
 
-    /// Reads a page, bypassing the pool, and verifies it.
+    /// Reads a page's newest contents outside the pool, and verifies them.
     pub(crate) fn read(&self, page: PageNo, into: &mut Page) -> Result<()> {
+        if self.read_overlay(page, into)? {
+            return Ok(());
+        }
         match self.handle.read_exact_at(into, offset_of(page)) {
             Ok(()) if page::is_intact(into, self.page_id(page)) => Ok(()),
             Ok(()) => Err(self.corrupt(page, "the checksum does not match")),

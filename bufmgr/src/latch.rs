@@ -166,8 +166,9 @@ impl Drop for WriteLatch<'_> {
         if self.change.edits.is_empty() {
             self.pin.spare_edits().set(std::mem::take(&mut self.change.edits.encoded));
         } else {
-            // Only a panic gets here. The half-made change must never reach the disk.
-            page::set_lsn(as_page_mut(&mut self.bytes), crate::Lsn(u64::MAX));
+            // Only a panic gets here. The half-made change must never reach the disk, and no
+            // page is written once the log has stopped.
+            page::set_lsn(as_page_mut(&mut self.bytes), page::HALF_MADE);
             self.pin
                 .pool()
                 .log()

@@ -20,6 +20,7 @@ mod glimpse;
 mod ids;
 mod latch;
 mod load;
+mod overlay;
 pub mod page;
 pub mod pause;
 mod pin_counts;

@@ -113,12 +113,16 @@ impl PinSet {
         let buffers = run.iter().map(take).collect();
         let in_flight = self.traffic.borrow_mut().count_read_ahead(file, first, run.len());
         let first_id = file.page_id(first);
+        // A page may have been set aside since it was named. Whoever needs it then loads it.
+        let is_stale = file.overlay.covers(first.0..first.0 + run.len() as u32);
         let done = move |buffers: Buffers, outcome: std::io::Result<()>| {
             // Before any page is ready, so that whoever wakes up for one finds the slot free.
             drop(in_flight);
             for (index, (id, buffer)) in run.into_iter().zip(buffers).enumerate() {
                 let page_id = PageId(first_id.0 + index as u64);
-                let intact = outcome.is_ok() && page::is_intact(page::as_page(&buffer), page_id);
+                let intact = !is_stale
+                    && outcome.is_ok()
+                    && page::is_intact(page::as_page(&buffer), page_id);
                 *frames[id].latch.write() = buffer;
                 frames[id].end_load(intact);
                 frames[id].unpin();

@@ -21,6 +21,9 @@ pub const FLAGS_AT: usize = 5;
 const KIND_AT: usize = 4;
 const LSN_AT: usize = 8;
 
+/// The log position of a page whose change was cut short by a panic. It is never written anywhere.
+pub const HALF_MADE: Lsn = Lsn(u64::MAX);
+
 /// A page's bytes.
 pub type Page = [u8; PAGE_SIZE];
 

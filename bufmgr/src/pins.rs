@@ -193,10 +193,10 @@ impl Pin<'_> {
     }
 
     /// Latches the page for tidying that can be done without: not if that means waiting, or if the
-    /// log is absent or has a backlog, which a reader should not have to write out.
+    /// log is absent, has stopped or has a backlog, which a reader should not have to write out.
     pub fn try_write(&self) -> Option<WriteLatch<'_>> {
         const LONG_BACKLOG: u64 = 4 << 20;
-        self.pool().log().filter(|log| log.backlog() < LONG_BACKLOG)?;
+        self.pool().log().filter(|log| log.backlog() < LONG_BACKLOG && !log.is_stopped())?;
         Some(WriteLatch::new(self, self.frame.latch.try_write()?))
     }
 

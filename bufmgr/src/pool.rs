@@ -3,6 +3,8 @@
 use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Release;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -57,6 +59,9 @@ pub struct Pool {
     pub(crate) budget: Arc<Budget>,
     /// Where pages are copied to be sealed and written. Its lock puts all page writes in order.
     pub(crate) outbox: Mutex<Buffer>,
+    /// Both change only under the lock of `outbox`.
+    pub(crate) failed_writes: AtomicUsize,
+    pub(crate) pages_set_aside: AtomicUsize,
     files: RwLock<HashMap<FileId, Weak<PagedFile>>>,
     log: OnceLock<Arc<Wal>>,
     disk: Disk,
@@ -73,6 +78,8 @@ impl Pool {
             budget: Arc::new(Budget::new(frames.clone())),
             frames,
             outbox: Mutex::new(page_buffer(folder, PAGES_PER_WRITE)?),
+            failed_writes: AtomicUsize::new(0),
+            pages_set_aside: AtomicUsize::new(0),
             files: RwLock::default(),
             log: OnceLock::new(),
             disk,
@@ -86,7 +93,7 @@ impl Pool {
         assert!(self.log.set(log).is_ok(), "a pool has one log");
     }
 
-    /// The log, unless the database is read-only or recovering.
+    /// The log, unless the database is recovering. That of a read-only database has stopped.
     #[inline]
     pub fn log(&self) -> Option<&Wal> {
         self.log.get().map(|log| &**log)
@@ -132,9 +139,22 @@ impl Pool {
         };
         let file = Arc::new(PagedFile::new(id, role, handle, pages));
         let mut files = self.files.write();
-        files.retain(|_, file| file.strong_count() > 0);
+        if files.len() == files.capacity() {
+            files.retain(|_, file| file.strong_count() > 0);
+            // With as much room again, the next pass is as many files away.
+            let live = files.len();
+            files.reserve(live);
+        }
         files.insert(id, Arc::downgrade(&file));
         Ok(file)
+    }
+
+    /// Closes a file that nobody will read again, though handles remain, and forgets its dirty pages.
+    pub fn close_file(&self, file: &PagedFile) {
+        let _writes_have_ended = self.outbox.lock();
+        self.files.write().remove(&file.id());
+        file.needs_sync.store(false, Release);
+        file.handle.close();
     }
 
     pub(crate) fn file(&self, id: FileId) -> Option<Arc<PagedFile>> {
@@ -161,7 +181,7 @@ impl Pool {
             match self.frames.choose_victim(failure.is_none()) {
                 Some(Victim::Free(free)) => return Ok(Some(self.frames.map(page, free))),
                 Some(Victim::Dirty(id)) => {
-                    failure = self.write_back(&[id]).err();
+                    failure = self.clean(id).err();
                     self.frames[id].unpin();
                     if self.frames.try_unmap(id) {
                         return Ok(Some(self.frames.map(page, id)));
@@ -187,18 +207,19 @@ impl Pool {
         Err(Box::new(Error::PoolExhausted))
     }
 
-    /// Drops pages of a file from the pool, writing them first if need be. Pinned pages stay.
+    /// Drops pages of a file from the pool, writing them first if need be. Pinned pages stay, and
+    /// so do those that cannot be written.
     pub fn evict(&self, file: &PagedFile, pages: Range<u32>) -> Result<()> {
         let chosen = |page: PageId| page.is_among(file.id(), &pages);
         self.disk.drain_all();
-        self.write_dirty(chosen)?;
+        let written = self.write_dirty(chosen);
         // Downwards, so that the frames are handed out again in the order of their addresses.
         for id in self.frames.ids().rev() {
             if chosen(self.frames[id].page()) && self.frames.try_unmap(id) {
                 self.frames.release(id);
             }
         }
-        Ok(())
+        written
     }
 
     /// Asks the operating system to forget a file, which it does only for synced pages.

@@ -1,4 +1,4 @@
-//! The log record of a change to pages, and the one function that replays it.
+//! The log record of a change to pages, and the two ways to recover from it.
 //!
 //! ```text
 //! record:  1, then for each page:  file u32, page u32, length u16, edits
@@ -9,14 +9,20 @@
 //! ```
 //!
 //! A page's first record after a checkpoint holds all of it, so redo trusts nothing on the disk and
-//! compares no log positions: it applies every record, in order.
+//! compares no log positions: it applies every record, in order. [`replay`] does so at once,
+//! and [`Indexer`] leaves it until each page is needed.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
+use forescan_wal::{Records, record};
+use parking_lot::Mutex;
 
+use crate::overlay::SharedRecords;
 use crate::page::{self, as_page_mut};
-use crate::{Error, FileId, Lsn, PAGE_SIZE, Page, PageId, PageMut, PageNo, PinSet, Result};
+use crate::{FileId, Lsn, PAGE_SIZE, Page, PageId, PageMut, PageNo, PagedFile};
+use crate::{PinSet, Pool, Result};
 
 /// The first byte of a record of page changes. Other values are for the engine's own records.
 pub const PAGE_RECORD: u8 = 1;
@@ -25,6 +31,8 @@ const RESET: u8 = 0;
 const PUT: u8 = 1;
 const SHIFT: u8 = 2;
 const ZERO: u8 = 3;
+
+pub(crate) const MALFORMED: &str = "a log record that changes it is malformed";
 
 /// The edits to one page since it was last logged, already encoded.
 #[derive(Default)]
@@ -137,34 +145,72 @@ fn apply(mut edits: &[u8], page: &mut Page) -> Option<()> {
     Some(())
 }
 
-/// Replays a record of page changes, given without its first byte. Pages of files that are not
-/// open are skipped: those files have been dropped.
-pub fn replay(pins: &PinSet, lsn: Lsn, mut record: &[u8]) -> Result<()> {
+/// Passes `visit` each page of a record, with its edits and whether they give all of it, and counts
+/// the pages that are new. Pages of files that are not open are skipped: those have been dropped.
+fn for_each_page(
+    pool: &Pool,
+    lsn: Lsn,
+    mut record: &[u8],
+    mut visit: impl FnMut(&PagedFile, PageNo, &[u8], bool) -> Result<()>,
+) -> Result<()> {
     while !record.is_empty() {
         let Some((file, number, edits)) = next_page(&mut record) else {
-            let (path, detail) = (pins.pool().folder().into(), "a record is cut short".into());
-            return Err(Box::new(Error::Log(forescan_wal::Error::Corrupt {
-                path,
-                offset: lsn.0,
-                detail,
-            })));
+            let (path, detail) = (pool.folder().into(), "a record is cut short".into());
+            return Err(forescan_wal::Error::Corrupt { path, offset: lsn.0, detail }.into());
         };
-        let Some(file) = pins.pool().file(file) else { continue };
-        let pin = match edits.first() {
-            Some(&RESET) if number <= file.page_after(file.pages())? => {
-                file.grow_to(number.0 + 1);
-                pins.pin_to_overwrite(&file, number)?
-            }
-            _ => pins.pin(&file, number)?,
-        };
-        let mut bytes = pin.frame.latch.write();
-        let page = as_page_mut(&mut bytes);
-        apply(edits, page)
-            .ok_or_else(|| pin.corrupt("a log record that changes it is malformed"))?;
-        page::set_lsn(page, lsn);
-        pin.frame.set_dirty(true);
+        let Some(file) = pool.file(file) else { continue };
+        let is_whole = edits.first() == Some(&RESET) && number <= file.page_after(file.pages())?;
+        if is_whole {
+            file.grow_to(number.0 + 1);
+        }
+        visit(&file, number, edits, is_whole)?;
     }
     Ok(())
+}
+
+/// Replays a record of page changes, given without its first byte.
+pub fn replay(pins: &PinSet, lsn: Lsn, record: &[u8]) -> Result<()> {
+    for_each_page(pins.pool(), lsn, record, |file, number, edits, is_whole| {
+        let pin =
+            if is_whole { pins.pin_to_overwrite(file, number)? } else { pins.pin(file, number)? };
+        let mut bytes = pin.frame.latch.write();
+        let page = as_page_mut(&mut bytes);
+        apply(edits, page).ok_or_else(|| pin.corrupt(MALFORMED))?;
+        page::set_lsn(page, lsn);
+        pin.frame.set_dirty(true);
+        Ok(())
+    })
+}
+
+/// Notes which records change which page, so that the pool can rebuild any page and write none.
+pub struct Indexer(SharedRecords);
+
+impl Indexer {
+    /// An indexer of these records.
+    pub fn new(records: Records) -> Self {
+        Self(Arc::new(Mutex::new(records)))
+    }
+
+    /// Takes the next record as [`replay`] does. None of its pages may be in the pool.
+    pub fn add(&self, pool: &Pool, lsn: Lsn, changes: &[u8]) -> Result<()> {
+        let start = Lsn(lsn.0 - (record::HEADER_BYTES + 1 + changes.len()) as u64);
+        for_each_page(pool, lsn, changes, |file, number, _, is_whole| {
+            file.note_record(number, &self.0, start, is_whole)
+        })
+    }
+}
+
+/// Applies one page's part of a record, given with its first byte. `None` means that it is malformed.
+pub(crate) fn apply_to(id: PageId, page: &mut Page, lsn: Lsn, record: &[u8]) -> Option<()> {
+    let mut record = record.strip_prefix(&[PAGE_RECORD])?;
+    while !record.is_empty() {
+        let (file, number, edits) = next_page(&mut record)?;
+        if PageId::new(file, number) == id {
+            apply(edits, page)?;
+        }
+    }
+    page::set_lsn(page, lsn);
+    Some(())
 }
 
 /// Checks, as a page is logged, that redo would turn `before` into `after`.

@@ -283,6 +283,7 @@ impl ReadStream {
             }
             // A damaged page can name anything; the error is for whoever really goes there.
             None if page.0 >= self.file.pages() => Hold::Skipped,
+            None if self.file.overlay.covers(page.0..page.0 + 1) => Hold::Skipped,
             None => Hold::Pending,
         }
     }

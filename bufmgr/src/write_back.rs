@@ -2,15 +2,18 @@
 //!
 //! A page is written only after its log is durable (invariant 18). It is copied out under its
 //! latch, so writers of the page never wait for the disk. A failed write or sync stops the log:
-//! what the file holds is then unknown, and only recovery can set it right.
+//! what the file holds is then unknown, and only recovery can set it right. After that no page is
+//! written. A file that cannot be opened only leaves its pages dirty.
 
-use std::sync::atomic::Ordering::{AcqRel, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crate::file::offset_of;
 use crate::frame::FrameId;
-use crate::{Lsn, PAGE_SIZE, PageId, PagedFile, Pool, Result, page};
+use crate::{Error, Lsn, PAGE_SIZE, PageId, PagedFile, Pool, Result, page};
 
 pub(crate) const PAGES_PER_WRITE: usize = 16;
+/// Once this many frames have been freed of dirty pages, they are enough for readers to work in.
+const MOST_SET_ASIDE: usize = 1024;
 
 impl Pool {
     /// Writes a run of pinned frames that hold consecutive pages, as far as the first one that is
@@ -32,14 +35,39 @@ impl Pool {
         }
         let Some(file) = self.file(first.file()) else { return Ok(copied) };
         let write = || -> Result<()> {
-            self.log().map_or(Ok(()), |log| log.flush(newest))?;
+            if let Some(log) = self.log() {
+                log.check_running()?;
+                log.flush(newest)?;
+            }
             file.needs_sync.store(true, Release);
             Ok(file.handle.write_all_at(&outbox[..copied * PAGE_SIZE], offset_of(first.page()))?)
         };
         self.stop_on_failure(write()).inspect_err(|_| {
             run[..copied].iter().for_each(|&id| self.frames[id].set_dirty(true));
+            self.failed_writes.fetch_add(1, Release);
         })?;
         Ok(copied)
+    }
+
+    /// Makes a pinned frame clean, so that it can be reused: by writing its page, or if writing has
+    /// stopped, by moving the page to its file's overlay.
+    pub(crate) fn clean(&self, id: FrameId) -> Result<()> {
+        let Err(error) = self.write_back(&[id]) else { return Ok(()) };
+        let is_stopped = self.log().is_some_and(|log| log.is_stopped());
+        let _outbox = self.outbox.lock();
+        if !is_stopped || self.pages_set_aside.load(Relaxed) >= MOST_SET_ASIDE {
+            return Err(error);
+        }
+        let frame = &self.frames[id];
+        if let Some(file) = self.file(frame.page().file())
+            && let Some(bytes) = frame.latch.try_read()
+            && frame.state().is_dirty()
+        {
+            file.overlay.set_aside(frame.page().page(), page::as_page(&bytes));
+            frame.set_dirty(false);
+            self.pages_set_aside.fetch_add(1, Relaxed);
+        }
+        Ok(())
     }
 
     /// Writes every chosen page that was dirty when the call began, in file order.
@@ -80,9 +108,17 @@ impl Pool {
 
     /// Makes durable every change to a page that was logged before the call.
     pub fn flush(&self) -> Result<()> {
-        self.write_dirty(|_| true)?;
+        loop {
+            let failed_writes = self.failed_writes.load(Acquire);
+            self.write_dirty(|_| true)?;
+            // An evictor's write may have failed, leaving dirty a page that looked clean.
+            let _writes_have_ended = self.outbox.lock();
+            if self.failed_writes.load(Acquire) == failed_writes {
+                break;
+            }
+        }
         self.open_files().iter().try_for_each(|file| self.sync_file(file))?;
-        // An evictor's write may have failed, leaving dirty a page that looked clean.
+        // If the log has stopped, a page that looked clean may only have been set aside.
         Ok(self.log().map_or(Ok(()), |log| log.relieve())?)
     }
 
@@ -97,7 +133,13 @@ impl Pool {
     }
 
     fn stop_on_failure(&self, outcome: Result<()>) -> Result<()> {
+        if let (Err(error), Some(log)) = (&outcome, self.log()) {
+            match &**error {
+                Error::Io(error) if !error.is_failed_open() => log.stop(error.to_string()),
+                // The log stops itself when it must.
+                _ => {}
+            }
+        }
         outcome
-            .inspect_err(|error| self.log().into_iter().for_each(|log| log.stop(error.to_string())))
     }
 }

@@ -114,6 +114,9 @@ fn remedy(error: &anyhow::Error) -> Option<&'static str> {
         Error::Io { cause, .. } if cause.kind() == ErrorKind::StorageFull => {
             Some("what was committed is safe; free some space and try again")
         }
+        Error::Stopped { .. } => {
+            Some("what was committed is safe; if the disk is full, free some space or drop a table")
+        }
         Error::CacheExhausted => Some("give a larger --cache"),
         _ => None,
     }

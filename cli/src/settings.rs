@@ -8,6 +8,8 @@ use forescan::{Builder, Database, Error, IoMethod};
 
 use crate::{console, syntax};
 
+const CLOSING_FAILED: &str = "the work is done and safe, but closing failed";
+
 #[derive(Clone, Debug, clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Input and output")]
 pub struct Settings {
@@ -77,18 +79,29 @@ impl Settings {
         close_after(self.builder().open(folder)?, work)
     }
 
-    /// The same, read-only, so that other readers can share it. A database that was not closed is
-    /// recovered first.
+    /// Like [`write`](Self::write), for a drop, which works on a full disk too.
+    pub fn drop(&self, folder: &Path, work: impl FnOnce(&Database) -> Result<()>) -> Result<()> {
+        let db = self.builder().open(folder)?;
+        work(&db)?;
+        let mut closed = db.close();
+        if matches!(closed, Err(Error::Stopped { .. })) {
+            // There may be room now to recover.
+            closed = self.builder().open(folder).and_then(Database::close);
+        }
+        match closed {
+            Err(Error::Stopped { cause, .. }) => {
+                console::note(format_args!(
+                    "warning: the database still cannot be written: {cause}"
+                ));
+                Ok(())
+            }
+            closed => closed.context(CLOSING_FAILED),
+        }
+    }
+
+    /// Like [`write`](Self::write), but read-only, so that other readers can share the database.
     pub fn read<T>(&self, folder: &Path, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
-        let db = match self.builder().read_only(true).open(folder) {
-            Err(Error::NeedsRecovery { .. }) => self
-                .builder()
-                .auto_vacuum(false)
-                .open(folder)
-                .context("the database was not closed, and its log must be replayed first")?,
-            opened => opened?,
-        };
-        close_after(db, work)
+        close_after(self.builder().read_only(true).open(folder)?, work)
     }
 
     /// What to tell the user if `--io auto` had to make do with the method `used`.
@@ -102,6 +115,6 @@ impl Settings {
 pub fn close_after<T>(db: Database, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
     let (outcome, closed) = (work(&db), db.close());
     let value = outcome?;
-    closed.context("the work is done and safe, but closing failed")?;
+    closed.context(CLOSING_FAILED)?;
     Ok(value)
 }

@@ -23,7 +23,8 @@ pub enum IoMethod {
     /// [`Uring`](Self::Uring), or [`Worker`](Self::Worker) where that is refused.
     #[default]
     Auto,
-    /// Linux's io_uring.
+    /// Linux's io_uring. While a scan has reads in flight, its thread's own `epoll_wait` or socket call
+    /// with a timeout may fail with `EINTR`.
     Uring,
     /// Threads that do blocking reads.
     Worker,
@@ -80,6 +81,8 @@ pub struct Builder {
     pub(crate) on_progress: Option<ProgressCallback>,
     pub(crate) segment_bytes: u64,
     pub(crate) background: bool,
+    /// Whether a database with no room for its recovery is opened all the same, as stopped.
+    pub(crate) may_open_stopped: bool,
     pub(crate) disk: Option<Disk>,
 }
 
@@ -101,6 +104,7 @@ impl Default for Builder {
             on_progress: None,
             segment_bytes: 16 << 20,
             background: true,
+            may_open_stopped: true,
             disk: None,
         }
     }
@@ -147,7 +151,8 @@ impl Builder {
     }
 
     /// Opens the database without changing a byte of it. Any number of processes can do so at once,
-    /// and no writer can open it meanwhile.
+    /// and no writer can open it meanwhile. If it was not closed, the pages that its log changes are
+    /// rebuilt from the log as they are read.
     pub fn read_only(self, read_only: bool) -> Self {
         Self { read_only, ..self }
     }
@@ -184,8 +189,8 @@ impl Builder {
         Self { auto_vacuum, ..self }
     }
 
-    /// Is told, now and then, how an index build, a check, a vacuum or a backup is going. It runs on
-    /// the thread that asked for the work, and must not use the database.
+    /// Is told, now and then, how an index build, a check, a vacuum, a backup or a recovery is going.
+    /// It runs on the thread that asked for the work, and must not use the database.
     pub fn on_progress(self, report: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
         Self { on_progress: Some(Arc::new(report)), ..self }
     }
@@ -197,6 +202,9 @@ impl Builder {
     }
 
     /// Opens the database in `folder`. If it was not closed, its log is replayed first.
+    ///
+    /// If the disk has no room for that, the database opens as one that has
+    /// [`Stopped`](Error::Stopped): it can be read and backed up, and tables and indexes can be dropped.
     pub fn open(self, folder: impl AsRef<Path>) -> Result<Database> {
         self.open_folder(folder.as_ref(), false)
     }
@@ -243,9 +251,9 @@ impl Builder {
         Database::open_with(self, disk, &absolute, may_create)
     }
 
-    /// Where sorts spill: beside the data, unless that may not be written to.
-    pub(crate) fn spill_folder(&self, folder: &Path) -> PathBuf {
-        if self.read_only && self.disk.is_none() { std::env::temp_dir() } else { folder.into() }
+    /// Where a sort spills if it cannot do so beside the data. A simulated disk has only its root.
+    pub(crate) fn temporary_folder(&self) -> PathBuf {
+        if self.disk.is_some() { "/".into() } else { std::env::temp_dir() }
     }
 }
 

@@ -4,10 +4,11 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 
-use forescan_aio::{Disk, Lock};
+use forescan_aio::Disk;
 use parking_lot::Mutex;
 
 use crate::storage::Storage;
+use crate::storage::locks::Locks;
 use crate::{Builder, CheckReport, Error, Index, Info, Isolation, Loader, Record, Result, Schema};
 use crate::{ConflictReport, Snapshot, Table, Transaction, TypedRow};
 
@@ -15,6 +16,9 @@ use crate::{ConflictReport, Snapshot, Table, Transaction, TypedRow};
 ///
 /// Clones share it, across threads too. It closes when the last clone, snapshot, transaction and
 /// scan are gone; [`close`](Self::close) does so with a report of errors.
+///
+/// It belongs to the process that opened it. In a child made by `fork`, its operations give
+/// [`Error::Invalid`], and dropping it does nothing to the parent's.
 ///
 #[doc = shop!()]
 /// let shared = db.clone();
@@ -30,7 +34,7 @@ pub struct Database(Arc<Open>);
 struct Open {
     storage: Arc<Storage>,
     threads: Mutex<Vec<JoinHandle<()>>>,
-    _lock: Lock,
+    _locks: Locks,
 }
 
 /// Refers to a database without keeping it open.
@@ -39,7 +43,9 @@ pub(crate) struct WeakDatabase(Weak<Open>);
 
 impl WeakDatabase {
     pub(crate) fn upgrade(&self) -> Result<Database> {
-        self.0.upgrade().map(Database).ok_or(Error::Ended { what: "database" })
+        let db = self.0.upgrade().map(Database).ok_or(Error::Ended { what: "database" })?;
+        db.storage().check_process()?;
+        Ok(db)
     }
 }
 
@@ -65,9 +71,9 @@ impl Database {
         folder: &Path,
         may_create: bool,
     ) -> Result<Self> {
-        let (storage, _lock) = Storage::open(settings, disk, folder, may_create)?;
+        let (storage, _locks) = Storage::open(settings, disk, folder, may_create)?;
         let storage = Arc::new(storage);
-        Ok(Self(Arc::new(Open { threads: Mutex::new(storage.start_threads()?), storage, _lock })))
+        Ok(Self(Arc::new(Open { threads: Mutex::new(storage.start_threads()?), storage, _locks })))
     }
 
     #[inline]
@@ -81,6 +87,7 @@ impl Database {
 
     #[inline]
     pub(crate) fn check_owns<R>(&self, table: &Table<R>) -> Result<()> {
+        self.storage().check_process()?;
         if table.database().0.as_ptr() == Arc::as_ptr(&self.0) {
             return Ok(());
         }
@@ -172,7 +179,10 @@ impl Database {
         Loader::new(self, name, schema)
     }
 
-    /// Drops a table and its indexes. Snapshots from before can go on reading them.
+    /// Drops a table and its indexes. Snapshots from before can go on reading them, and the space
+    /// comes back when they are gone.
+    ///
+    /// It needs no free space, and works after [`Error::Stopped`] too.
     pub fn drop_table(&self, name: &str) -> Result<()> {
         self.storage().drop_table(name)
     }
@@ -296,7 +306,8 @@ impl Database {
     }
 
     /// Copies the database into a new or empty folder, as of some moment during the call. Readers and
-    /// writers go on; changes to tables and indexes themselves wait.
+    /// writers go on; changes to tables and indexes themselves wait. It needs no free space beside the
+    /// database, and works after [`Error::Stopped`] too.
     ///
     #[doc = shop!()]
     /// let destination = folder.path().join("backup");
@@ -308,9 +319,10 @@ impl Database {
     pub fn backup(&self, destination: impl AsRef<Path>) -> Result<()> {
         let (storage, destination) = (self.storage(), destination.as_ref());
         storage.back_up(destination)?;
-        // Replaying its log now leaves a copy that can be opened read-only.
-        let settings =
+        // Replaying its log now proves the copy, and leaves it quick to open.
+        let mut settings =
             storage.settings.clone().read_only(false).cache_size(16 << 20).auto_vacuum(false);
+        settings.may_open_stopped = false;
         let copy = Self::open_with(settings, storage.disk().clone(), destination, false);
         copy.and_then(Self::close).inspect_err(|error| {
             // A copy that somebody else has opened already is theirs to keep.
@@ -329,6 +341,7 @@ impl Database {
 
 impl Open {
     fn shut_down(&self) -> Result<()> {
+        self.storage.check_process()?;
         self.storage.begin_closing();
         // A thread that panicked has reported that already.
         self.threads.lock().drain(..).for_each(|thread| drop(thread.join()));
@@ -342,6 +355,11 @@ impl Open {
 
 impl Drop for Open {
     fn drop(&mut self) {
+        if !self.storage.origin.is_here() {
+            // The threads and the reads in flight are the parent's, and must not be waited for.
+            std::mem::forget((self.storage.clone(), std::mem::take(self.threads.get_mut())));
+            return;
+        }
         self.shut_down().unwrap_or_else(
             |error| tracing::warn!(%error, "closing failed; the next open will replay the log"),
         );

@@ -101,6 +101,7 @@ pub enum Error {
 
     /// The operating system refused. If that was a write of the log or of a table in use, the database
     /// takes no more until it is opened again; a commit that failed so is then either whole or absent.
+    /// A file that could not be opened fails only this call.
     #[error("cannot {operation} {}: {cause}", path.display())]
     #[non_exhaustive]
     Io {
@@ -112,7 +113,8 @@ pub enum Error {
         cause: std::io::Error,
     },
 
-    /// An earlier write failed, and the database takes no more until it is opened again.
+    /// An earlier write failed, and the database takes no more until it is opened again. It can still
+    /// be read and backed up, and tables and indexes can be dropped to make room.
     #[error("the database has stopped writing until it is opened again: {cause}")]
     #[non_exhaustive]
     Stopped {
@@ -138,7 +140,7 @@ pub enum Error {
         reason: String,
     },
 
-    /// The database was not closed, so it cannot be opened read-only. Open it for writing once.
+    /// Never returned: a database that was not closed can be opened read-only like any other.
     #[error("{} was not closed, and its log needs replaying: open it for writing first", path.display())]
     #[non_exhaustive]
     NeedsRecovery {
@@ -189,6 +191,12 @@ impl Error {
     ) -> Self {
         let existing = existing.into_iter().map(|name| name.as_ref().into()).collect();
         Self::NotFound { what, name: name.into(), existing }
+    }
+
+    /// Whether the disk, or the user's quota on it, is full.
+    pub(crate) fn is_out_of_space(&self) -> bool {
+        use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), StorageFull | QuotaExceeded))
     }
 
     /// Checks a size against its limit.

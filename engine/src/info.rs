@@ -65,10 +65,13 @@ fn bytes(file: &PagedFile) -> u64 {
 
 impl Info {
     pub(crate) fn of(storage: &Storage) -> Result<Self> {
+        storage.check_process()?;
         let snapshots = &storage.transactions.snapshots;
         let oldest = snapshots.oldest_held();
+        // This keeps the files of a table that is dropped meanwhile.
+        let now = snapshots.latest();
         Ok(Self {
-            oldest_snapshot_age: oldest.map(|oldest| snapshots.latest().serial - oldest),
+            oldest_snapshot_age: oldest.map(|oldest| now.serial - oldest),
             tables: storage
                 .tables()
                 .iter()

@@ -44,6 +44,7 @@ pub struct Loader<R = Record> {
 impl<R> Loader<R> {
     pub(crate) fn new(db: &Database, name: &str, schema: Schema) -> Result<Self> {
         let storage = db.storage();
+        storage.check_process()?;
         check_name(name)?;
         storage.check_name_is_free(name)?;
         let mut files = NewFiles::new(storage);
@@ -102,6 +103,7 @@ impl<R> Loader<R> {
 
     /// Creates the table, durably. Snapshots from before see it as empty.
     pub fn commit(self) -> Result<Table<R>> {
+        self.db.storage().check_process()?;
         let heap = self.table.ok_or(Error::Ended { what: "load" })?.finish()?;
         let table = TableState::new(self.name, heap, self.fill_factor, self.shape, self.rows);
         Ok(Table::in_stored_order(

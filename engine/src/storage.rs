@@ -1,13 +1,16 @@
 //! An open database, behind its public handles: its files, its catalog and their upkeep.
 //!
-//! Locks are taken in this order: a turn, `changing_catalog`, a table's `upkeep`, its `gate`, `manifest`,
-//! an index's unique lock or its tree's `vacuuming`, page latches, the transactions' state, the log.
+//! Locks are taken in this order: a turn, `changing_catalog`, a table's `upkeep`, its `gate`,
+//! `dropped`, `manifest`, an index's unique lock or its tree's `vacuuming`, page latches, the
+//! transactions' state, the log.
 
 mod backup;
 pub(crate) mod catalog;
 pub(crate) mod check;
 mod checkpoint;
 pub(crate) mod ddl;
+mod dropping;
+pub(crate) mod locks;
 pub(crate) mod manifest;
 mod open;
 pub(crate) mod records;
@@ -21,7 +24,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use catalog::TableState;
-use forescan_aio::Disk;
+use forescan_aio::{Disk, Origin};
 use forescan_bufmgr::{Demand, PinSet, Pool};
 use forescan_executor::Reader;
 use forescan_heap::Stamp;
@@ -43,12 +46,26 @@ pub(crate) struct Storage {
     manifest: Mutex<Manifest>,
     /// Held by whoever changes the catalog, and by a backup, which needs it to stand still.
     changing_catalog: Mutex<()>,
+    /// Oldest first.
+    dropped: Mutex<Vec<dropping::Dropped>>,
     next_file: AtomicU32,
     /// Where recovery would begin.
     redo_point: AtomicU64,
     /// Set while a backup needs the log.
     keep_log: AtomicBool,
     alarm: upkeep::Alarm,
+    pub(crate) origin: Origin,
+}
+
+/// Fails in a child of the process that opened the database.
+#[inline]
+pub(crate) fn check_process(origin: Origin) -> Result<()> {
+    if origin.is_here() {
+        return Ok(());
+    }
+    Err(Error::invalid(
+        "the database was opened before this process was forked, and only its parent can use it",
+    ))
 }
 
 impl Storage {
@@ -60,20 +77,50 @@ impl Storage {
         self.pool.folder()
     }
 
+    #[inline]
+    pub(crate) fn check_process(&self) -> Result<()> {
+        check_process(self.origin)
+    }
+
+    /// The log, whether or not it can be written.
+    #[inline]
+    fn wal(&self) -> &Wal {
+        self.pool.log().expect("an open database has its log")
+    }
+
     /// The log, for a caller that means to write.
     #[inline]
     pub(crate) fn log(&self) -> Result<&Wal> {
-        match self.pool.log() {
-            Some(_) if self.alarm.is_closing() => Err(Error::Ended { what: "database" }),
-            Some(log) => Ok(log),
-            None => Err(Error::ReadOnly),
+        self.check_process()?;
+        if self.settings.read_only {
+            return Err(Error::ReadOnly);
         }
+        if self.alarm.is_closing() {
+            Err(Error::Ended { what: "database" })
+        } else {
+            Ok(self.wal())
+        }
+    }
+
+    /// Whether nothing more can be logged, after a failure or because the database is read-only.
+    fn is_stopped(&self) -> bool {
+        self.wal().is_stopped()
+    }
+
+    /// For a step that is needless once writing has stopped, in work that must not need free space.
+    /// If even a new file has no room, writing stops now.
+    fn unless_stopped<T>(&self, outcome: Result<T, impl Into<Error>>) -> Result<()> {
+        let Err(error) = outcome.map_err(Into::into) else { return Ok(()) };
+        if error.is_out_of_space() {
+            self.wal().stop(error.to_string());
+        }
+        if self.is_stopped() { Ok(()) } else { Err(error) }
     }
 
     /// The bytes of log that recovery would replay.
     #[inline]
     pub(crate) fn log_length(&self) -> u64 {
-        self.pool.log().map_or(0, |log| log.end().0.saturating_sub(self.redo_point.load(Relaxed)))
+        self.wal().end().0.saturating_sub(self.redo_point.load(Relaxed))
     }
 
     pub(crate) fn tables(&self) -> Vec<Arc<TableState>> {
@@ -81,6 +128,7 @@ impl Storage {
     }
 
     pub(crate) fn table(&self, name: &str) -> Result<Arc<TableState>> {
+        self.check_process()?;
         let tables = self.tables.read();
         tables.get(name).cloned().ok_or_else(|| Error::not_found("table", name, tables.keys()))
     }

@@ -34,3 +34,15 @@ pub fn assert_sound(db: &Database) {
     db.pool().disk().drain_all();
     assert_eq!(db.pool().pins(), 0, "a page is still pinned");
 }
+
+/// Waits for another thread to bring something about. Only a test that fails meets the deadline.
+#[track_caller]
+pub fn eventually(what: &str, has_happened: impl Fn() -> bool) {
+    for _ in 0..30_000 {
+        if has_happened() {
+            return;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    panic!("it never happened that {what}");
+}

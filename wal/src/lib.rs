@@ -29,6 +29,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 pub use log::Wal;
+pub use recovery::{Records, Survey};
 pub use segment::is_log_file;
 
 /// A log sequence number: a byte position in the log. A record's LSN is the position of its end,

@@ -3,18 +3,21 @@
 //! There is one [`Writer`]. A thread that needs a flush takes it and flushes for everyone, while
 //! appends go on into a second buffer. Those who arrive meanwhile wait; then they either find their
 //! records durable, or one of them flushes for the rest.
+//!
+//! A failed write or sync stops the log, as nobody knows what the files then hold. A file that
+//! cannot be opened only fails the call: the records stay in memory for the next one.
 
 use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::{fmt, mem};
+use std::time::Duration;
+use std::{fmt, mem, thread};
 
 use forescan_aio::Disk;
 use parking_lot::{Condvar, Mutex};
 
 use crate::reader::Reader;
 use crate::record::{self, Salt};
-use crate::recovery::Survey;
 use crate::segment::{self, Folder};
 use crate::writer::Writer;
 use crate::{Error, Lsn, Result};
@@ -22,16 +25,22 @@ use crate::{Error, Lsn, Result};
 /// Large enough to make a write cheap, and small enough to stay in the processor's cache.
 const BACKLOG_BYTES: u64 = 1 << 20;
 
+/// How long a commit that has been appended waits for a segment that cannot be opened.
+const OPEN_ATTEMPTS: u32 = 1000;
+const OPEN_PAUSE: Duration = Duration::from_millis(10);
+
 /// A write-ahead log. Dropping it writes nothing, so flush first.
 pub struct Wal {
     folder: Folder,
     tail: Mutex<Tail>,
-    /// `None` while some thread has its [`Turn`].
+    /// `None` while some thread has its [`Turn`], and in a log that was stopped from the start.
     output: Mutex<Option<Output>>,
     turn_ended: Condvar,
     end: AtomicU64,
     written: AtomicU64,
     durable: AtomicU64,
+    /// See [`Writer::reserved_until`].
+    reserved_until: AtomicU64,
     stop_cause: OnceLock<String>,
 }
 
@@ -45,53 +54,36 @@ struct Tail {
 
 struct Output {
     writer: Writer,
-    /// Trades places with the tail's buffer.
-    spare: Vec<u8>,
+    /// Sealed records that are still to be written. When empty, it trades places with the tail's.
+    unwritten: Vec<u8>,
 }
 
 impl Wal {
     /// Durably creates an empty log, in place of any that `dir` holds. `segment_bytes` is the
     /// length of a full file, and is brought within 1 KiB to 1 GiB.
     pub fn create(disk: &Disk, dir: &Path, segment_bytes: u64) -> Result<Wal> {
+        // In the first segment, positions and file offsets are then the same.
+        Self::create_at(disk, dir, segment_bytes, Lsn(segment::HEADER_BYTES))
+    }
+
+    /// Like [`create`](Self::create), for pages that have seen a log up to `start`.
+    pub fn create_at(disk: &Disk, dir: &Path, segment_bytes: u64, start: Lsn) -> Result<Wal> {
         let folder = Folder::new(disk, dir);
         let segment_bytes = segment_bytes.clamp(segment::MIN_BYTES, segment::MAX_BYTES);
-        // In the first segment, positions and file offsets are then the same.
-        let start = Lsn(segment::HEADER_BYTES);
         let writer = Writer::create(folder.clone(), Salt(disk.random()), segment_bytes, start)?;
-        Ok(Self::new(folder, writer, start))
+        Ok(Self::new(folder, Some(writer), start, start))
     }
 
-    /// Opens a log, and passes `apply` the LSN and payload of each record from position `from` on.
-    /// `from` is a value of [`end`](Self::end) that was flushed.
-    ///
-    /// The log is first validated to its end and made durable, so the caller may write pages on
-    /// its strength. If there are no records, nothing is written.
-    pub fn recover<E: From<Error>>(
-        disk: &Disk,
-        dir: &Path,
-        from: Lsn,
-        apply: impl FnMut(Lsn, &[u8]) -> Result<(), E>,
-    ) -> Result<Wal, E> {
-        let folder = Folder::new(disk, dir);
-        let writer = Survey::take(folder.clone(), from)?.replay(apply)?;
-        Ok(Self::new(folder, writer, from))
-    }
-
-    /// Whether [`recover`](Self::recover) would find any record. This changes nothing.
-    pub fn has_records(disk: &Disk, dir: &Path, from: Lsn) -> Result<bool> {
-        Ok(Survey::take(Folder::new(disk, dir), from)?.has_records())
-    }
-
-    fn new(folder: Folder, writer: Writer, redo_point: Lsn) -> Self {
-        let end = writer.position().0;
+    pub(crate) fn new(folder: Folder, writer: Option<Writer>, redo_point: Lsn, end: Lsn) -> Self {
         Self {
             folder,
             tail: Mutex::new(Tail { bytes: Vec::new(), whole: 0, redo_point }),
-            output: Mutex::new(Some(Output { writer, spare: Vec::new() })),
+            output: Mutex::new(writer.map(|writer| Output { writer, unwritten: Vec::new() })),
             turn_ended: Condvar::new(),
-            end: end.into(),
-            written: end.into(),
-            durable: end.into(),
+            end: end.0.into(),
+            written: end.0.into(),
+            durable: end.0.into(),
+            reserved_until: AtomicU64::new(0),
             stop_cause: OnceLock::new(),
         }
     }
@@ -150,6 +142,32 @@ impl Wal {
         Ok(())
     }
 
+    /// Opens ahead whatever flushing the next records will need, and fails if the log has stopped.
+    /// A commit calls it before it appends its record, which it cannot take back.
+    pub fn reserve(&self) -> Result<()> {
+        self.check_running()?;
+        let is_reserved = || self.end().0 < self.reserved_until.load(Ordering::Acquire);
+        let Some(mut turn) = self.take_turn(is_reserved)? else { return Ok(()) };
+        if self.end() >= turn.output().writer.reserved_until() {
+            turn.write_tail()?;
+            turn.change(Writer::reserve)?;
+        }
+        Ok(())
+    }
+
+    /// Like [`flush`](Self::flush), for records that were appended after [`reserve`](Self::reserve).
+    /// It fails only if the log has stopped, so a commit that fails does not take effect later.
+    pub fn flush_reserved(&self, up_to: Lsn) -> Result<()> {
+        for _ in 1..OPEN_ATTEMPTS {
+            match self.flush(up_to) {
+                // Other writers have used up what was reserved.
+                Err(_) if !self.is_stopped() => thread::sleep(OPEN_PAUSE),
+                outcome => return outcome,
+            }
+        }
+        self.flush(up_to).inspect_err(|error| self.stop(error.to_string()))
+    }
+
     /// Keeps the backlog bounded, and fails if the log has stopped. Writers call it between
     /// operations, holding no latch.
     #[inline]
@@ -171,6 +189,11 @@ impl Wal {
     /// Refuses all further writing. The first cause is the one reported.
     pub fn stop(&self, cause: String) {
         self.stop_cause.get_or_init(|| cause);
+    }
+
+    /// Whether the log has stopped.
+    pub fn is_stopped(&self) -> bool {
+        self.stop_cause.get().is_some()
     }
 
     /// Fails with [`Error::Stopped`] if the log has stopped.
@@ -253,35 +276,44 @@ impl Turn<'_> {
         self.output.as_mut().expect("a turn has the output until it ends")
     }
 
-    /// After a failure nobody knows what the files hold, so the log stops.
     fn change<T>(&mut self, change: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
-        change(&mut self.output().writer).inspect_err(|error| self.wal.stop(error.to_string()))
+        change(&mut self.output().writer).inspect_err(|error| match error {
+            Error::Io(error) if error.is_failed_open() => {}
+            error => self.wal.stop(error.to_string()),
+        })
     }
 
     fn write_tail(&mut self) -> Result<()> {
-        let wal = self.wal;
-        let mut bytes = mem::take(&mut self.output().spare);
+        // An earlier turn may have left some.
+        self.write_unwritten()?;
+        let (wal, Output { writer, unwritten }) = (self.wal, self.output());
         let mut tail = wal.tail.lock();
-        mem::swap(&mut tail.bytes, &mut bytes);
-        bytes.truncate(mem::take(&mut tail.whole));
+        mem::swap(&mut tail.bytes, unwritten);
+        unwritten.truncate(mem::take(&mut tail.whole));
         drop(tail);
         // The log may have been stopped on account of one of these very records.
         wal.check_running()?;
+        record::seal(unwritten, writer.position(), wal.durable(), writer.salt());
+        self.write_unwritten()
+    }
 
-        let end = self.change(|writer| {
-            record::seal(&mut bytes, writer.position(), wal.durable(), writer.salt());
-            writer.write(&bytes).map(|()| writer.position())
-        })?;
-        wal.written.store(end.0, Ordering::Release);
-        bytes.clear();
+    fn write_unwritten(&mut self) -> Result<()> {
+        let mut bytes = mem::take(&mut self.output().unwritten);
+        let start = self.output().writer.position();
+        let outcome = self.change(|writer| writer.write(&bytes));
+        let end = self.output().writer.position();
+        self.wal.written.store(end.0, Ordering::Release);
+        bytes.drain(..(end.0 - start.0) as usize);
         bytes.shrink_to(4 * BACKLOG_BYTES as usize);
-        self.output().spare = bytes;
-        Ok(())
+        self.output().unwritten = bytes;
+        outcome
     }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
+        let reserved_until = self.output().writer.reserved_until();
+        self.wal.reserved_until.store(reserved_until.0, Ordering::Release);
         *self.wal.output.lock() = self.output.take();
         self.wal.turn_ended.notify_all();
     }

@@ -6,7 +6,7 @@ use crate::record::{self, Record, Rejection};
 use crate::segment::{Folder, Header, Segment};
 use crate::{Error, Lsn, Result};
 
-/// The least that is read at a time.
+/// The least that is read at a time, when going through the log in order.
 const READ_BYTES: usize = 256 << 10;
 
 pub(crate) struct Reader {
@@ -17,6 +17,7 @@ pub(crate) struct Reader {
     open: Option<(Lsn, File)>,
     window: Vec<u8>,
     window_start: Lsn,
+    pub read_bytes: usize,
 }
 
 impl Reader {
@@ -52,7 +53,8 @@ impl Reader {
             return Err(missing(last.end()));
         }
         let folder = folder.clone();
-        Ok(Self { folder, segments, open: None, window: Vec::new(), window_start: from })
+        let (window, read_bytes) = (Vec::new(), READ_BYTES);
+        Ok(Self { folder, segments, open: None, window, window_start: from, read_bytes })
     }
 
     fn locate(&self, position: Lsn) -> (Header, Lsn) {
@@ -75,7 +77,8 @@ impl Reader {
 
     /// The bytes from `position` on: at least `wanted`, unless a file ends short before that.
     pub fn bytes_at(&mut self, position: Lsn, wanted: usize) -> Result<&[u8]> {
-        let skip = position.0.checked_sub(self.window_start.0).map_or(usize::MAX, |n| n as usize);
+        let skip = position.0.checked_sub(self.window_start.0);
+        let skip = skip.and_then(|skip| usize::try_from(skip).ok()).unwrap_or(usize::MAX);
         if skip.saturating_add(wanted) <= self.window.len() {
             return Ok(&self.window[skip..]);
         }
@@ -92,7 +95,7 @@ impl Reader {
                 Some((start, file)) if start == header.start => file,
                 _ => self.folder.open_file(header.start, Mode::ReadOnly)?,
             };
-            let bytes = (wanted - filled).max(READ_BYTES).min((end.0 - next.0) as usize);
+            let bytes = (wanted - filled).max(self.read_bytes).min((end.0 - next.0) as usize);
             self.window.resize(filled + bytes, 0);
             file.read_exact_at(&mut self.window[filled..], header.offset(next))
                 .inspect_err(|_| self.window.clear())?;

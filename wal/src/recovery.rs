@@ -4,16 +4,21 @@
 //! where the log was not yet durable, and each record says how far that was. So if any record past
 //! the hole says that the hole had been durable, it is damage, and going on would lose commits.
 
-use forescan_aio::Mode;
+use std::path::Path;
+
+use forescan_aio::{Disk, Mode};
 
 use crate::reader::Reader;
 use crate::record::TAG;
 use crate::segment::{Folder, Segment};
 use crate::writer::Writer;
-use crate::{Error, Lsn, Result};
+use crate::{Error, Lsn, Result, Wal};
+
+/// What is read for a single record: enough to bring its close neighbours along.
+const LOOK_UP_BYTES: usize = 4 << 10;
 
 /// A log that has been validated to its end.
-pub(crate) struct Survey {
+pub struct Survey {
     folder: Folder,
     reader: Reader,
     from: Lsn,
@@ -23,8 +28,10 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
-    /// Changes nothing.
-    pub fn take(folder: Folder, from: Lsn) -> Result<Self> {
+    /// Validates the log in `dir`, and changes nothing. `from` is a value of [`Wal::end`] that
+    /// was flushed.
+    pub fn take(disk: &Disk, dir: &Path, from: Lsn) -> Result<Self> {
+        let folder = Folder::new(disk, dir);
         let mut reader = Reader::open(&folder, from)?;
         let (mut end, mut durable) = (from, from);
         while let Some((lsn, claim)) = reader.visit_record(end, |r| (r.lsn, r.durable))? {
@@ -34,30 +41,58 @@ impl Survey {
         Ok(Self { folder, reader, from, durable, end })
     }
 
-    pub fn has_records(&self) -> bool {
-        self.end > self.from
+    /// Where the last record ends.
+    pub fn end(&self) -> Lsn {
+        self.end
     }
 
-    /// Makes the records durable, hands them out, and returns a writer that goes on after them.
-    pub fn replay<E: From<Error>>(
-        mut self,
-        mut apply: impl FnMut(Lsn, &[u8]) -> Result<(), E>,
-    ) -> Result<Writer, E> {
-        self.make_durable()?;
+    /// Passes `visit` the LSN and payload of each record, and changes nothing.
+    pub fn visit<E: From<Error>>(
+        &mut self,
+        mut visit: impl FnMut(Lsn, &[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut position = self.from;
         while position < self.end {
-            let applied =
-                self.reader.visit_record(position, |r| apply(r.lsn, r.payload).map(|()| r.lsn))?;
+            let visited =
+                self.reader.visit_record(position, |r| visit(r.lsn, r.payload).map(|()| r.lsn))?;
             let changed = || self.reader.corrupt_at(position, "it changed during recovery");
-            position = applied.ok_or_else(changed)??;
+            position = visited.ok_or_else(changed)??;
         }
-        Ok(Writer::resume(self.folder, self.reader.header_at(self.end).start, self.end)?)
+        Ok(())
+    }
+
+    /// Like [`visit`](Self::visit), but first makes the records durable, so the caller may write
+    /// pages on their strength. Returns a log that goes on after them. If there are no records,
+    /// nothing is written.
+    pub fn replay<E: From<Error>>(
+        mut self,
+        apply: impl FnMut(Lsn, &[u8]) -> Result<(), E>,
+    ) -> Result<Wal, E> {
+        self.make_durable()?;
+        self.visit(apply)?;
+        let last = self.reader.header_at(self.end).start;
+        let writer = Writer::resume(self.folder.clone(), last, self.end)?;
+        Ok(Wal::new(self.folder, Some(writer), self.from, self.end))
+    }
+
+    /// The log as it is, stopped from the start on account of `cause`.
+    pub fn into_stopped(self, cause: String) -> Wal {
+        let log = Wal::new(self.folder, None, self.from, self.end);
+        log.stop(cause);
+        log
+    }
+
+    /// A way to read single records again later.
+    pub fn records(&self) -> Result<Records> {
+        let mut reader = Reader::open(&self.folder, self.from)?;
+        reader.read_bytes = LOOK_UP_BYTES;
+        Ok(Records(reader))
     }
 
     /// A sync alone is not enough. After one has failed, the kernel shows the bytes that it did
     /// not write but counts them as clean, so they have to be written again.
     fn make_durable(&mut self) -> Result<()> {
-        if !self.has_records() {
+        if self.end == self.from {
             return Ok(());
         }
         let header = self.reader.header_at(Lsn(self.end.0 - 1));
@@ -66,6 +101,17 @@ impl Survey {
             segment.write(bytes, header.offset(position))
         })?;
         segment.sync()
+    }
+}
+
+/// Reads the records of a [`Survey`] in any order.
+pub struct Records(Reader);
+
+impl Records {
+    /// Verifies the record that starts at `start`, and passes `visit` its LSN and payload.
+    pub fn visit<T>(&mut self, start: Lsn, visit: impl FnOnce(Lsn, &[u8]) -> T) -> Result<T> {
+        let visited = self.0.visit_record(start, |record| visit(record.lsn, record.payload))?;
+        visited.ok_or_else(|| self.0.corrupt_at(start, "a record is damaged"))
     }
 }
 

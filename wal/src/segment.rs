@@ -20,7 +20,7 @@
 
 use std::path::{Path, PathBuf};
 
-use forescan_aio::{Content, Disk, File, Mode};
+use forescan_aio::{Content, Disk, Draft, File, Mode};
 
 use crate::record::Salt;
 use crate::{Error, Lsn, Result};
@@ -69,6 +69,11 @@ impl Folder {
 
     pub fn open_file(&self, start: Lsn, mode: Mode) -> Result<File> {
         Ok(self.disk.open_file(&self.path(start), mode, Content::Bytes)?)
+    }
+
+    /// Opens what it takes to create a segment. No segment starts at 0, so the name is free.
+    pub fn draft(&self) -> Result<Draft> {
+        Ok(self.disk.draft(&self.path(Lsn(0)))?)
     }
 
     pub fn corrupt(&self, start: Lsn, offset: u64, detail: impl Into<String>) -> Error {
@@ -147,9 +152,8 @@ pub(crate) struct Segment {
 
 impl Segment {
     /// Durably creates an empty segment, in place of any that has its name.
-    pub fn create(folder: &Folder, header: Header) -> Result<Self> {
-        folder.disk.replace(&folder.path(header.start), &header.encode())?;
-        let file = folder.open_file(header.start, Mode::ReadWrite)?;
+    pub fn create(folder: &Folder, draft: Draft, header: Header) -> Result<Self> {
+        let file = draft.publish(&folder.path(header.start), &header.encode())?;
         Ok(Self { file, header, length: HEADER_BYTES })
     }
 

@@ -7,8 +7,11 @@
 //! - before a write reaches the end of a segment, the next is durably replaced by an empty one.
 //!
 //! A segment is synced before the next is written to, so only the last one is ever in doubt.
+//!
+//! A sector that holds durable records is written again when more are added to it. This relies on
+//! the device: losing power during that write must leave each byte either old or new.
 
-use forescan_aio::Mode;
+use forescan_aio::{Draft, Mode};
 
 use crate::record::{self, Salt};
 use crate::segment::{Folder, HEADER_BYTES, Header, Segment};
@@ -35,6 +38,8 @@ pub(crate) struct Writer {
     step_bytes: u64,
     /// Whether what lies past `position` is known to be durably free of records.
     is_clean: bool,
+    /// The descriptors for the next segment, if they have been opened ahead.
+    spare: Option<Draft>,
 }
 
 impl Writer {
@@ -43,7 +48,8 @@ impl Writer {
         for old in folder.starts()? {
             folder.disk.remove(&folder.path(old))?;
         }
-        let segment = Segment::create(&folder, Header::new(salt, segment_bytes, start))?;
+        let segment =
+            Segment::create(&folder, folder.draft()?, Header::new(salt, segment_bytes, start))?;
         Ok(Self { is_clean: true, ..Self::new(folder, segment, start) })
     }
 
@@ -55,7 +61,15 @@ impl Writer {
 
     fn new(folder: Folder, segment: Segment, position: Lsn) -> Self {
         let step_bytes = FIRST_STEP_BYTES;
-        Self { folder, segment, position, synced: position, step_bytes, is_clean: false }
+        Self {
+            folder,
+            segment,
+            position,
+            synced: position,
+            step_bytes,
+            is_clean: false,
+            spare: None,
+        }
     }
 
     pub fn position(&self) -> Lsn {
@@ -66,6 +80,27 @@ impl Writer {
         self.segment.header.salt
     }
 
+    /// Sees to it that half a segment can be written with nothing more to open.
+    pub fn reserve(&mut self) -> Result<()> {
+        self.clean_tail()?;
+        if self.position >= self.reserved_until() {
+            self.spare = Some(self.folder.draft()?);
+        }
+        Ok(())
+    }
+
+    /// The position up to which [`reserve`](Self::reserve) has nothing to do.
+    pub fn reserved_until(&self) -> Lsn {
+        let header = &self.segment.header;
+        let half = header.position(header.full_length / 2);
+        match (self.is_clean, &self.spare) {
+            (false, _) => Lsn(0),
+            (true, None) => half,
+            (true, Some(_)) => Lsn(half.0 + header.full_length - HEADER_BYTES),
+        }
+    }
+
+    /// If a file cannot be opened, the bytes up to the new position have been written, and no more.
     pub fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
         while !bytes.is_empty() {
             self.clean_tail()?;
@@ -127,9 +162,10 @@ impl Writer {
         Ok(starts)
     }
 
-    fn create_at(&self, start: Lsn) -> Result<Segment> {
+    fn create_at(&mut self, start: Lsn) -> Result<Segment> {
         let Header { salt, full_length, .. } = self.segment.header;
-        Segment::create(&self.folder, Header::new(salt, full_length, start))
+        let draft = self.spare.take().map_or_else(|| self.folder.draft(), Ok)?;
+        Segment::create(&self.folder, draft, Header::new(salt, full_length, start))
     }
 
     /// Durably erases whatever an earlier process left past the end. Seeing zeros there proves

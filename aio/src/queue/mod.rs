@@ -8,9 +8,30 @@ mod ledger;
 mod on_demand;
 mod pool;
 mod request;
-#[cfg(target_os = "linux")]
-mod uring;
 mod worker;
+
+cfg_select! {
+    // Cargo.toml has the same condition.
+    all(
+        target_os = "linux",
+        any(
+            target_arch = "x86_64",
+            target_arch = "aarch64",
+            target_arch = "riscv64",
+            target_arch = "loongarch64",
+            target_arch = "powerpc64"
+        )
+    ) => {
+        mod uring;
+    }
+    _ => {
+        impl QueuePool {
+            pub(crate) fn rings(_latency: std::time::Duration) -> io::Result<Arc<Self>> {
+                Err(io::Error::new(io::ErrorKind::Unsupported, "it needs 64-bit Linux"))
+            }
+        }
+    }
+}
 
 use std::sync::Arc;
 use std::{fmt, io};
@@ -20,7 +41,10 @@ pub use pool::QueueLease;
 pub(crate) use pool::QueuePool;
 pub(crate) use request::Request;
 pub use request::{Buffers, Read};
+use smallvec::SmallVec;
 pub(crate) use worker::Workers;
+
+use crate::os::Origin;
 
 /// Names a queue among those of its disk. Ids count up from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,13 +72,14 @@ pub struct Queue(Arc<Shared>);
 
 struct Shared {
     id: QueueId,
+    origin: Origin,
     ledger: Arc<Ledger>,
     driver: Box<dyn Driver>,
 }
 
 impl Queue {
     fn new(id: QueueId, driver: Box<dyn Driver>) -> Self {
-        Self(Arc::new(Shared { id, ledger: Arc::default(), driver }))
+        Self(Arc::new(Shared { id, origin: Origin::here(), ledger: Arc::default(), driver }))
     }
 
     /// The name by which [`Disk::queue_by_id`](crate::Disk::queue_by_id) finds this queue.
@@ -64,7 +89,7 @@ impl Queue {
 
     /// How many reads have been submitted and have not completed.
     pub fn in_flight(&self) -> usize {
-        self.0.ledger.in_flight()
+        self.0.in_flight()
     }
 
     /// Starts the reads, leaving `reads` empty. Errors go to each read's `done`, which may run
@@ -74,7 +99,17 @@ impl Queue {
             return;
         }
         let Shared { ledger, driver, .. } = &*self.0;
-        driver.submit(&mut reads.drain(..).map(|read| Request::new(read, ledger.issue())));
+        // Opening a file can block, so it comes before the driver takes its lock.
+        let mut requests = SmallVec::<[Request; 8]>::new();
+        for read in reads.drain(..) {
+            match read.file.descriptor() {
+                Ok(descriptor) => requests.push(Request::new(read, descriptor, ledger.issue())),
+                Err(error) => (read.done)(read.buffers, Err(error.source)),
+            }
+        }
+        if !requests.is_empty() {
+            driver.submit(&mut requests.into_iter());
+        }
         ledger.rouse();
     }
 
@@ -109,11 +144,16 @@ impl Queue {
 }
 
 impl Shared {
+    /// A forked child has none: the reads are its parent's, and so are their completions.
+    fn in_flight(&self) -> usize {
+        if self.origin.is_here() { self.ledger.in_flight() } else { 0 }
+    }
+
     fn wait(&self, satisfied: &dyn Fn() -> bool) {
         // A read is counted after its `done` has run. So one that `satisfied` is too early to see
         // is sure to move the count past this value.
         let completed = self.ledger.completed();
-        if satisfied() || self.ledger.in_flight() == 0 {
+        if satisfied() || self.in_flight() == 0 {
             return;
         }
         let has_progressed = || self.ledger.completed() != completed;
@@ -131,6 +171,9 @@ impl Shared {
     }
 
     fn drain(&self) {
+        if self.in_flight() == 0 {
+            return;
+        }
         let issued = self.ledger.issued();
         let is_drained = || self.ledger.oldest_in_flight() >= issued;
         while !is_drained() {

@@ -49,7 +49,7 @@ struct Queued {
 impl Queued {
     fn hint(&mut self) {
         let request = &self.request;
-        request.file().raw().start_read_ahead(request.offset(), request.missing_bytes() as u64);
+        request.raw().start_read_ahead(request.offset(), request.missing_bytes() as u64);
         self.wants_hint = false;
     }
 }
@@ -90,7 +90,7 @@ impl Driver for OnDemand {
         }
         match due {
             Some(due) => thread::sleep(due.saturating_duration_since(Instant::now())),
-            None => request.file().raw().delay_read(request.offset(), request.missing_bytes()),
+            None => request.raw().delay_read(request.offset(), request.missing_bytes()),
         }
         request.perform();
         true

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Driver, Queue, QueueId};
+use crate::error::is_out_of_descriptors;
 
 type MakeDriver = dyn Fn() -> io::Result<Box<dyn Driver>> + Send + Sync;
 
@@ -40,11 +41,6 @@ impl QueuePool {
         Arc::new(Self { make_driver: Box::new(make_driver), state })
     }
 
-    #[cfg(not(target_os = "linux"))]
-    pub(crate) fn rings(_latency: std::time::Duration) -> io::Result<Arc<Self>> {
-        Err(io::Error::new(io::ErrorKind::Unsupported, "only Linux has it"))
-    }
-
     pub(crate) fn lease(self: &Arc<Self>) -> io::Result<QueueLease> {
         let mut state = self.state.lock();
         if state.idle.is_empty() && state.slots.len() < state.limit {
@@ -56,6 +52,7 @@ impl QueuePool {
                     state.idle.push(index);
                 }
                 Err(error) if index == 0 => return Err(error),
+                Err(error) if is_out_of_descriptors(&error) => {}
                 Err(error) => {
                     tracing::debug!(%error, queues = index, "no more queues; sharing them");
                     state.limit = index;

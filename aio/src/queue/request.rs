@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 
 use super::ledger::Ticket;
 use crate::buffer::Buffer;
-use crate::file::{File, transfer};
+use crate::descriptors::Descriptor;
+use crate::file::{File, RawFile, transfer};
 
 /// The memory of one read, in file order.
 pub type Buffers = SmallVec<[Buffer; 1]>;
@@ -27,6 +28,7 @@ pub struct Read {
 /// A submitted [`Read`], and how far it has come.
 pub(crate) struct Request {
     read: Read,
+    descriptor: Descriptor,
     filled: usize,
     total: usize,
     ticket: Ticket,
@@ -35,13 +37,17 @@ pub(crate) struct Request {
 type Slices<'a> = SmallVec<[IoSliceMut<'a>; 16]>;
 
 impl Request {
-    pub(super) fn new(read: Read, ticket: Ticket) -> Self {
+    pub(super) fn new(read: Read, descriptor: Descriptor, ticket: Ticket) -> Self {
         let total = read.buffers.iter().map(|buffer| buffer.len()).sum();
-        Self { read, filled: 0, total, ticket }
+        Self { read, descriptor, filled: 0, total, ticket }
     }
 
     pub(crate) fn file(&self) -> &File {
         &self.read.file
+    }
+
+    pub(crate) fn raw(&self) -> &dyn RawFile {
+        &*self.descriptor
     }
 
     /// Where the missing bytes start in the file.
@@ -66,8 +72,9 @@ impl Request {
     /// Any error is left for the blocking read to meet.
     pub(super) fn fill_from_cache(&mut self) -> bool {
         let offset = self.offset();
-        let Read { file, buffers, .. } = &mut self.read;
-        let result = file.raw().read_cached_at(&mut slices_after(buffers, self.filled), offset);
+        let buffers = &mut self.read.buffers;
+        let result =
+            self.descriptor.read_cached_at(&mut slices_after(buffers, self.filled), offset);
         self.note_filled(result.unwrap_or(0));
         self.missing_bytes() == 0
     }
@@ -75,9 +82,9 @@ impl Request {
     /// Reads the missing bytes, blocking, and finishes.
     pub(crate) fn perform(mut self) {
         let (offset, missing) = (self.offset(), self.missing_bytes());
-        let Read { file, buffers, .. } = &mut self.read;
+        let (raw, buffers) = (&self.descriptor, &mut self.read.buffers);
         let result = transfer(missing, io::ErrorKind::UnexpectedEof, |done| {
-            file.raw().read_at(&mut slices_after(buffers, self.filled + done), offset + done as u64)
+            raw.read_at(&mut slices_after(buffers, self.filled + done), offset + done as u64)
         });
         self.finish(result);
     }
@@ -87,7 +94,7 @@ impl Request {
         let _ticket = self.ticket;
         let _completing = Completing::begin();
         let Read { file, buffers, done, .. } = self.read;
-        drop(file);
+        drop((file, self.descriptor));
         done(buffers, result);
     }
 }

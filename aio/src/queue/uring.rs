@@ -9,6 +9,9 @@
 //! The kernel finishes a buffered read on the submitter's thread, interrupting it if need be. The
 //! setup flags that defer that work would let an idle scan stall other threads, so none is used.
 //! If the submitter has exited, the read fails with `EFAULT` or `ECANCELED`.
+//!
+//! That interruption is like a signal with no handler. Most system calls restart by themselves, but
+//! a socket call with a timeout and `epoll_wait` fail with `EINTR`.
 
 #![allow(unsafe_code)]
 
@@ -119,7 +122,7 @@ impl Ring {
             }
             // io_uring takes the greatest offset to mean "the file's current position".
             let is_in_range = i64::try_from(request.offset()).is_ok();
-            let descriptor = request.file().raw().descriptor_to_read(request.missing_bytes());
+            let descriptor = request.raw().descriptor_to_read(request.missing_bytes());
             match (state.refusal, descriptor) {
                 _ if request.missing_bytes() == 0 => ended.push((request, Ok(()))),
                 (None, Some(fd)) if is_in_range => self.push(state, request, types::Fd(fd)),

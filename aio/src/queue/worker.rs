@@ -110,7 +110,7 @@ impl Crew {
             while let Some(Job { request, .. }) = state.jobs.pop_front() {
                 self.call_for_help(&mut state);
                 MutexGuard::unlocked(&mut state, || {
-                    request.file().raw().delay_read(request.offset(), request.missing_bytes());
+                    request.raw().delay_read(request.offset(), request.missing_bytes());
                     request.perform();
                 });
                 // The scan answers a finished read with another. Letting it run first is cheaper

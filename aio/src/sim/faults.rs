@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::{AddAssign, Index};
 use std::panic::Location;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use rustix::io::Errno;
@@ -11,7 +11,9 @@ use rustix::io::Errno;
 /// A kind of I/O point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
-    /// Opening a file, getting its size, or listing or locking a folder.
+    /// Opening, listing or locking a file or folder that exists.
+    Open,
+    /// Getting a file's size.
     Inspect,
     /// A blocking read, or the completion of a queued one.
     Read,
@@ -37,6 +39,8 @@ impl Operation {
         use Operation::*;
         &[Create, Write, Resize, Rename, Remove, Sync, SyncDir]
     };
+    /// Those that need a descriptor.
+    pub const OPENS: &[Self] = &[Self::Open, Self::Create];
     const COUNT: usize = Self::SyncDir as usize + 1;
 }
 
@@ -52,6 +56,7 @@ pub struct Fault {
     is_lasting: bool,
     operations: Option<Vec<Operation>>,
     path_text: Option<String>,
+    exact_path: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,11 +64,18 @@ pub(super) enum Effect {
     Crash,
     NoSpace,
     IoError,
+    NoDescriptor,
+    Denied,
 }
 
 impl Effect {
     pub fn error(self) -> io::Error {
-        if self == Self::NoSpace { Errno::NOSPC } else { Errno::IO }.into()
+        match self {
+            Self::NoSpace => Errno::NOSPC.into(),
+            Self::NoDescriptor => Errno::MFILE.into(),
+            Self::Denied => Errno::ACCESS.into(),
+            Self::Crash | Self::IoError => Errno::IO.into(),
+        }
     }
 }
 
@@ -83,8 +95,25 @@ impl Fault {
         Self::new(Effect::IoError)
     }
 
+    /// An operation that needs a descriptor fails with `EMFILE`.
+    pub fn no_descriptor() -> Self {
+        Self::new(Effect::NoDescriptor).only(Operation::OPENS)
+    }
+
+    /// The operation fails with `EACCES`.
+    pub fn denied() -> Self {
+        Self::new(Effect::Denied)
+    }
+
     fn new(effect: Effect) -> Self {
-        Self { effect, spared: 0, is_lasting: false, operations: None, path_text: None }
+        Self {
+            effect,
+            spared: 0,
+            is_lasting: false,
+            operations: None,
+            path_text: None,
+            exact_path: None,
+        }
     }
 
     /// Spares the first `points` matching operations after it is injected.
@@ -107,9 +136,15 @@ impl Fault {
         Self { path_text: Some(text.to_owned()), ..self }
     }
 
+    /// Matches only this very path.
+    pub fn at(self, path: &str) -> Self {
+        Self { exact_path: Some(path.into()), ..self }
+    }
+
     fn matches(&self, operation: Operation, path: &Path) -> bool {
         self.operations.as_ref().is_none_or(|operations| operations.contains(&operation))
             && self.path_text.as_ref().is_none_or(|text| path.to_string_lossy().contains(text))
+            && self.exact_path.as_ref().is_none_or(|exact| exact == path)
     }
 }
 
@@ -178,6 +213,8 @@ pub enum FaultKind {
     NoSpace,
     /// An operation failed with `EIO`.
     IoError,
+    /// An operation failed with `EMFILE`.
+    NoDescriptor,
     /// A failed write was applied in part.
     PartialWrite,
     /// A read or write moved only some of its bytes.
@@ -207,6 +244,7 @@ impl FaultKind {
         Self::FailedSync,
         Self::NoSpace,
         Self::IoError,
+        Self::NoDescriptor,
         Self::PartialWrite,
         Self::ShortTransfer,
         Self::Interruption,

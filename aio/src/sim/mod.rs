@@ -61,7 +61,8 @@ impl SimDisk {
     }
 
     /// A cheap, independent copy of the files, pending changes included, as if every process had
-    /// died. It keeps the [`Device`] and the skipped syncs, but no fault, count or time.
+    /// died. It keeps the [`Device`], the limit of descriptors and the skipped syncs, but no fault,
+    /// count or time.
     pub fn fork(&self, seed: u64) -> Self {
         Self(Machine::new(self.0.lock().fork(seed)))
     }
@@ -90,6 +91,16 @@ impl SimDisk {
     /// Sets the time that reads of page files take.
     pub fn set_device(&self, device: Device) {
         self.0.lock().timeline.device = device;
+    }
+
+    /// Sets how many files and folders may be open at once, as `ulimit -n` does. It is 1,024 at first.
+    pub fn limit_descriptors(&self, limit: u64) {
+        self.0.lock().descriptor_limit = limit;
+    }
+
+    /// How many files and folders are open.
+    pub fn descriptors(&self) -> u64 {
+        self.0.lock().descriptors()
     }
 
     /// From now on, `fill` makes up what is read from any page file, given each buffer and its offset.

@@ -12,6 +12,7 @@ use rustix::io::Errno;
 use super::faults::{Effect, FaultKind, Operation, SyncSite};
 use super::storage::NodeId;
 use super::world::{Held, Machine, World};
+use crate::dir::RawDir;
 use crate::disk::{FileSystem, Lock, LockMode};
 use crate::file::{Content, Mode, RawFile};
 
@@ -45,12 +46,16 @@ impl Process {
         if !self.is_alive(&world) {
             return Err(Errno::IO.into());
         }
-        let effect = world.faults.strike(operation, path);
+        let mut effect = world.faults.strike(operation, path);
+        if Operation::OPENS.contains(&operation) && world.descriptors() >= world.descriptor_limit {
+            effect = effect.or(Some(Effect::NoDescriptor));
+        }
         match effect {
             Some(Effect::Crash) => self.machine.kill(&mut world),
             Some(Effect::NoSpace) => world.dice.fire(FaultKind::NoSpace),
             Some(Effect::IoError) => world.dice.fire(FaultKind::IoError),
-            None => {}
+            Some(Effect::NoDescriptor) => world.dice.fire(FaultKind::NoDescriptor),
+            Some(Effect::Denied) | None => {}
         }
         Ok((world, effect))
     }
@@ -63,14 +68,7 @@ impl Process {
         }
     }
 
-    /// Syncs the file `file`, or else the folder at `path`.
-    fn sync(
-        &self,
-        path: &Path,
-        file: Option<NodeId>,
-        caller: &'static Location<'static>,
-    ) -> io::Result<()> {
-        let site = SyncSite { caller, is_folder: file.is_none() };
+    fn sync(&self, path: &Path, node: NodeId, site: SyncSite) -> io::Result<()> {
         let operation = if site.is_folder { Operation::SyncDir } else { Operation::Sync };
         let (mut world, effect) = self.attempt(operation, path)?;
         world.faults.sync_sites.insert(site);
@@ -78,7 +76,6 @@ impl Process {
         if effect == Some(Effect::Crash) {
             return Err(Errno::IO.into());
         }
-        let node = file.map_or_else(|| world.storage.find(path), Ok)?;
         if effect.is_none() && world.faults.skipped_syncs.contains(&site) {
             return Ok(());
         }
@@ -113,7 +110,7 @@ impl Process {
         path: &Path,
         mode: Mode,
         content: Content,
-    ) -> Box<dyn RawFile> {
+    ) -> Box<SimFile> {
         let token = Arc::new(());
         world.open_files.push((node, Arc::downgrade(&token)));
         let (process, path) = (self.clone(), path.to_owned());
@@ -130,12 +127,16 @@ impl FileSystem for Process {
         self.machine.lock().dice.rng.u64(..)
     }
 
+    fn descriptor_limit(&self) -> u64 {
+        self.machine.lock().descriptor_limit
+    }
+
     fn create_dir(&self, path: &Path) -> io::Result<()> {
         self.enter(Operation::Create, path)?.storage.create_folder(path)
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
-        self.enter(Operation::Inspect, dir)?.storage.list(dir)
+        self.enter(Operation::Open, dir)?.storage.list(dir)
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
@@ -146,12 +147,18 @@ impl FileSystem for Process {
         self.enter(Operation::Rename, from)?.storage.rename(from, to)
     }
 
-    fn sync_dir(&self, dir: &Path, caller: &'static Location<'static>) -> io::Result<()> {
-        self.sync(dir, None, caller)
+    fn open_dir(&self, dir: &Path) -> io::Result<Box<dyn RawDir>> {
+        let mut world = self.enter(Operation::Open, dir)?;
+        let node = world.storage.find(dir)?;
+        Ok(self.handle(&mut world, node, dir, Mode::ReadOnly, Content::Bytes))
+    }
+
+    fn lock_file(&self, path: &Path, mode: LockMode) -> io::Result<Option<Lock>> {
+        self.lock(path, mode)
     }
 
     fn lock(&self, dir: &Path, mode: LockMode) -> io::Result<Option<Lock>> {
-        let mut world = self.enter(Operation::Inspect, dir)?;
+        let mut world = self.enter(Operation::Open, dir)?;
         let node = world.storage.find(dir)?;
         world.locks.retain(|(.., token)| token.strong_count() > 0);
         let conflicts = |held: LockMode| held == LockMode::Exclusive || mode == LockMode::Exclusive;
@@ -165,7 +172,7 @@ impl FileSystem for Process {
 
     fn open(&self, path: &Path, mode: Mode, content: Content) -> io::Result<Box<dyn RawFile>> {
         let creates = mode == Mode::CreateNew;
-        let operation = if creates { Operation::Create } else { Operation::Inspect };
+        let operation = if creates { Operation::Create } else { Operation::Open };
         let mut world = self.enter(operation, path)?;
         let storage = &mut world.storage;
         let node = if creates { storage.create_file(Some(path)) } else { storage.find(path) }?;
@@ -198,6 +205,12 @@ impl SimFile {
             _ if end > MAX_FILE_BYTES => Err(Errno::FBIG.into()),
             _ => Ok(()),
         }
+    }
+}
+
+impl RawDir for SimFile {
+    fn sync(&self, caller: &'static Location<'static>) -> io::Result<()> {
+        self.process.sync(&self.path, self.node, SyncSite { caller, is_folder: true })
     }
 }
 
@@ -251,7 +264,7 @@ impl RawFile for SimFile {
     }
 
     fn sync(&self, caller: &'static Location<'static>) -> io::Result<()> {
-        self.process.sync(&self.path, Some(self.node), caller)
+        self.process.sync(&self.path, self.node, SyncSite { caller, is_folder: false })
     }
 
     fn delay_read(&self, offset: u64, bytes: usize) {

@@ -22,6 +22,8 @@ pub(super) struct World {
     /// Each lock, and each open file, lasts as long as its token.
     pub locks: Vec<(NodeId, LockMode, Weak<()>)>,
     pub open_files: Vec<(NodeId, Weak<()>)>,
+    /// How many files and folders may be open at once.
+    pub descriptor_limit: u64,
     /// By a [`Hold`]'s index; `None` once it is released.
     holds: Vec<Option<Barrier>>,
 }
@@ -37,6 +39,7 @@ impl World {
             generation: 0,
             locks: Vec::new(),
             open_files: Vec::new(),
+            descriptor_limit: 1024,
             holds: Vec::new(),
         }
     }
@@ -44,14 +47,21 @@ impl World {
     pub fn fork(&self, seed: u64) -> Self {
         let mut copy = Self { storage: self.storage.clone(), ..Self::new(seed) };
         copy.timeline.device = self.timeline.device;
+        copy.descriptor_limit = self.descriptor_limit;
         copy.faults.skipped_syncs.clone_from(&self.faults.skipped_syncs);
         copy.storage.forget_failed_syncs();
         copy
     }
 
+    /// How many files and folders are open.
+    pub fn descriptors(&mut self) -> u64 {
+        self.open_files.retain(|(_, token)| token.strong_count() > 0);
+        self.open_files.len() as u64
+    }
+
     /// Frees the files that nothing can reach any more.
     pub fn collect_garbage(&mut self) {
-        self.open_files.retain(|(_, token)| token.strong_count() > 0);
+        self.descriptors();
         self.storage.keep_reachable(self.open_files.iter().map(|&(id, _)| id));
     }
 

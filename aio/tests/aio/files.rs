@@ -52,7 +52,7 @@ fn names_are_created_listed_renamed_and_removed() {
 }
 
 #[test]
-fn a_file_outlives_its_name() {
+fn an_open_file_outlives_its_name() {
     for rig in Rig::all() {
         rig.disk.remove(rig.file.path()).unwrap();
         rig.disk.sync_dir(&rig.dir).unwrap();

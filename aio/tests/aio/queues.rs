@@ -188,22 +188,46 @@ fn workers_grow_until_every_read_has_one() {
     assert_eq!(rig.disk.hand_offs(), 2 * DEPTH as u64);
 }
 
-/// Some file systems cannot.
-#[cfg(target_os = "linux")]
-fn can_read_without_blocking(rig: &Rig) -> bool {
-    let file = std::fs::File::open(rig.file.path()).unwrap();
-    let flags = rustix::io::ReadWriteFlags::NOWAIT;
-    rustix::io::preadv2(file, &mut [std::io::IoSliceMut::new(&mut [0])], 0, flags).is_ok()
-}
-
+/// `/dev/shm` is a tmpfs, which like overlayfs refuses a read that must not block.
 #[cfg(target_os = "linux")]
 #[test]
 fn a_cached_read_is_not_handed_to_a_worker() {
-    let rig = Rig::with(Method::Worker, Duration::ZERO).unwrap();
+    for parent in [env!("CARGO_TARGET_TMPDIR"), "/dev/shm"] {
+        let options = Options { method: Method::Worker, ..Options::default() };
+        let rig = Rig::within(parent, options).unwrap();
+        let queue = rig.disk.queue().unwrap();
+        let outcomes = rig.submit(&queue, single_pages(100));
+        outcomes.iter().for_each(|outcome| outcome.wait(&queue).assert_right());
+        assert_eq!(rig.disk.hand_offs(), 0, "in {parent}");
+    }
+}
+
+/// A hole is the only thing that a tmpfs without swap does not have in memory.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_page_that_is_not_in_memory_is_handed_to_a_worker_even_after_the_file_has_grown() {
+    const FAR: u64 = 10_000;
+    let options = Options { method: Method::Worker, ..Options::default() };
+    let rig = Rig::within("/dev/shm", options).unwrap();
     let queue = rig.disk.queue().unwrap();
-    let outcomes = rig.submit(&queue, single_pages(100));
-    outcomes.iter().for_each(|outcome| outcome.wait(&queue).assert_right());
-    assert_eq!(rig.disk.hand_offs(), if can_read_without_blocking(&rig) { 0 } else { 100 });
+    rig.submit(&queue, [(0, 1)])[0].wait(&queue).assert_right();
+    rig.file.write_all_at(&crate::rig::page(FAR), FAR * PAGE as u64).unwrap();
+    rig.submit(&queue, [(FAR, 1)])[0].wait(&queue).assert_right();
+    assert_eq!(rig.disk.hand_offs(), 0);
+    rig.submit(&queue, [(FAR / 2, 1)])[0].wait(&queue);
+    assert_eq!(rig.disk.hand_offs(), 1);
+}
+
+/// The documents send those who cannot have `EINTR` to this method.
+#[test]
+fn workers_do_not_interrupt_the_submitter_s_own_calls() {
+    use std::io::Read;
+    let rig = Rig::with(Method::Worker, Duration::from_millis(5)).unwrap();
+    let (mut socket, _peer) = std::os::unix::net::UnixStream::pair().unwrap();
+    socket.set_read_timeout(Some(Duration::from_millis(50))).unwrap();
+    let queue = rig.disk.queue().unwrap();
+    let _outcomes = rig.submit(&queue, single_pages(10));
+    assert_eq!(socket.read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
 }
 
 #[cfg(target_os = "linux")]
@@ -212,7 +236,7 @@ fn a_short_cached_read_needs_no_wait_with_the_sync_method() {
     let rig = Rig::with(Method::Sync, Duration::ZERO).unwrap();
     let queue = rig.disk.queue().unwrap();
     let outcomes = rig.submit(&queue, single_pages(100));
-    assert_eq!(queue.in_flight(), if can_read_without_blocking(&rig) { 0 } else { 100 });
+    assert_eq!(queue.in_flight(), 0);
     outcomes.iter().for_each(|outcome| outcome.wait(&queue).assert_right());
 }
 

@@ -20,11 +20,20 @@ pub struct Rig {
 }
 
 impl Rig {
-    /// `None` where the machine lacks io_uring or direct I/O.
+    /// `None` where the machine lacks direct I/O, or is known to lack io_uring.
     pub fn real(options: Options) -> Option<Self> {
-        let temporary = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        Self::within(env!("CARGO_TARGET_TMPDIR"), options)
+    }
+
+    pub fn within(parent: &str, options: Options) -> Option<Self> {
+        let temporary = tempfile::tempdir_in(parent).unwrap();
         let dir = temporary.path().to_owned();
+        let needs_uring =
+            cfg!(target_os = "linux") && std::env::var_os("FORESCAN_NO_URING").is_none();
         match Disk::open(options.clone()).and_then(|disk| Self::new(disk, dir, Some(temporary))) {
+            Err(error) if error.operation == "set up" && needs_uring => {
+                panic!("{error}; set FORESCAN_NO_URING=1 to leave io_uring untested")
+            }
             Ok(rig) => Some(rig),
             Err(e) if e.operation == "set up" || e.kind() == io::ErrorKind::Unsupported => {
                 eprintln!("skipping {options:?}: {e}");

@@ -125,7 +125,7 @@ fn a_folder_whose_sync_failed_needs_a_new_process_to_sync_it() {
     let disk = sim.disk();
     let count = |sim: &SimDisk| sim.files().len();
     disk.remove(path()).unwrap();
-    sim.inject(Fault::no_space());
+    sim.inject(Fault::no_space().only(&[Operation::SyncDir]));
     assert!(disk.sync_dir(Path::new("/")).is_err());
     disk.sync_dir(Path::new("/")).unwrap();
     assert_eq!(outcomes(&sim, PowerLoss::Random, count), [0, 1]);

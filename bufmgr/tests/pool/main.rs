@@ -9,7 +9,7 @@ use std::sync::Arc;
 use forescan_aio::Mode;
 use forescan_aio::sim::{Device, SimDisk};
 use forescan_bufmgr::{
-    BulkWriter, FileId, PageKind, PageNo, PagedFile, PinSet, Pool, Role, Settings,
+    BulkWriter, FileId, PageKind, PageMut, PageNo, PagedFile, PinSet, Pool, Role, Settings,
 };
 
 /// A file of 1,000 pages, each of which ends in the low byte of its number.
@@ -43,4 +43,26 @@ fn a_pin_set_holds_one_shared_pin_a_page_and_releases_all_when_dropped() {
     std::mem::forget(held);
     drop(pins);
     assert_eq!(pool.pins(), 0);
+}
+
+#[test]
+fn a_change_that_a_panic_cut_short_is_never_written() {
+    let (sim, pool, file) = file(16);
+    let log = Arc::new(forescan_wal::Wal::create(pool.disk(), pool.folder(), 1 << 20).unwrap());
+    pool.attach_log(log.clone());
+    let pins = PinSet::new(&pool);
+    let cut_short = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+        let pin = pins.pin(&file, PageNo(0)).unwrap();
+        let mut latch = pin.write();
+        latch.put(100, b"whole");
+        latch.log();
+        log.flush(log.end()).unwrap();
+        latch.put(200, b"half");
+        panic!("in the middle of a change");
+    }));
+    assert!(cut_short.is_err() && log.is_stopped());
+    let writes = sim.stats().writes;
+    (1..100).for_each(|page| drop(pins.pin(&file, PageNo(page)).unwrap()));
+    assert!(pool.flush().is_err());
+    assert_eq!(sim.stats().writes, writes);
 }

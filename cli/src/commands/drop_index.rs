@@ -19,7 +19,7 @@ pub struct DropIndex {
 impl DropIndex {
     pub fn run(self, settings: &Settings) -> Result<()> {
         let Self { path: TablePath { db, table }, name } = self;
-        settings.write(&db, |db| Ok(db.open_table(&table)?.drop_index(&name)?))?;
+        settings.drop(&db, |db| Ok(db.open_table(&table)?.drop_index(&name)?))?;
         console::note(format_args!("dropped the index {name} of {table}"));
         Ok(())
     }

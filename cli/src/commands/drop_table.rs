@@ -17,7 +17,7 @@ pub struct DropTable {
 impl DropTable {
     pub fn run(self, settings: &Settings) -> Result<()> {
         let TablePath { db, table } = self.path;
-        settings.write(&db, |db| Ok(db.drop_table(&table)?))?;
+        settings.drop(&db, |db| Ok(db.drop_table(&table)?))?;
         console::note(format_args!("dropped the table {table}"));
         Ok(())
     }

@@ -177,4 +177,7 @@ fn the_settings_reach_the_engine() {
         let outcome = shell.run(&format!("{option} scan db t --sum id --explain=json"));
         assert_mentions(&outcome.err, &[if outcome.status == Some(0) { used } else { refusal }]);
     }
+    if cfg!(target_os = "linux") && std::env::var_os("FORESCAN_NO_URING").is_none() {
+        assert_eq!(stats("")["io_method"], "uring", "FORESCAN_NO_URING=1 leaves it untested");
+    }
 }

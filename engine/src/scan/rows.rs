@@ -25,6 +25,7 @@ pub(crate) struct Context {
 impl Context {
     #[inline]
     pub(super) fn check_open(&self) -> Result<()> {
+        self.db.storage().check_process()?;
         self.transaction.as_ref().map_or(Ok(()), |transaction| transaction.check_open())
     }
 

@@ -12,10 +12,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 
+use forescan_aio::Origin;
 use futures_core::{FusedStream, Stream};
 use parking_lot::{Condvar, Mutex};
 
 use super::{Scan, Stats, Token};
+use crate::storage::check_process;
 use crate::{Error, Record, Result, Row, RowRef, ValueRef};
 
 /// The thread waits once a chunk is this large: enough to make a hand-over cheap for each row.
@@ -31,6 +33,7 @@ pub struct RowStream<R = Record> {
     chunk: VecDeque<R>,
     summary: Option<Summary>,
     has_ended: bool,
+    origin: Origin,
 }
 
 struct Channel<R> {
@@ -83,13 +86,19 @@ impl<R: Row + Send> Scan<R> {
             self = self.filter(move |row| channel.is_cancelled.load(Relaxed) || keep(row));
         }
         let (sender, path) = (channel.clone(), self.request.db.storage().folder().into());
+        let storage = self.request.db.storage();
+        let (disk, origin) = (storage.disk().clone(), storage.origin);
         let started = std::thread::Builder::new().name("forescan-stream".into()).spawn(move || {
             sender.finish(catch_unwind(AssertUnwindSafe(|| sender.send_all(self))));
+            if sender.is_cancelled.load(Relaxed) {
+                // The reads that it left in flight hold their pins until somebody finishes them.
+                disk.drain_all();
+            }
         });
         if let Err(cause) = started {
             channel.finish(Ok(Err(Error::Io { path, operation: "start a thread to scan", cause })));
         }
-        RowStream { channel, chunk: VecDeque::new(), summary: None, has_ended: false }
+        RowStream { channel, chunk: VecDeque::new(), summary: None, has_ended: false, origin }
     }
 }
 
@@ -156,6 +165,10 @@ impl<R> Stream for RowStream<R> {
         if !this.chunk.is_empty() || this.has_ended {
             return Poll::Ready(this.chunk.pop_front().map(Ok));
         }
+        if let Err(error) = check_process(this.origin) {
+            this.has_ended = true;
+            return Poll::Ready(Some(Err(error)));
+        }
         let mut state = this.channel.state.lock();
         if !state.chunk.is_empty() {
             std::mem::swap(&mut this.chunk, &mut state.chunk);
@@ -186,6 +199,9 @@ impl<R> Unpin for RowStream<R> {}
 
 impl<R> Drop for RowStream<R> {
     fn drop(&mut self) {
+        if !self.origin.is_here() {
+            return;
+        }
         // Under the lock, so that the thread cannot miss it between looking and waiting.
         let _state = self.channel.state.lock();
         self.channel.is_cancelled.store(true, Relaxed);

@@ -1,61 +1,120 @@
 //! Copies a database while it is in use: a checkpoint, its pages, and the log from there on.
 //!
 //! The pages are of different moments, as after a crash, and opening the copy mends them alike.
+//!
+//! A database that is read-only or has stopped can neither checkpoint nor flush its log, but its pages
+//! stand still. So they are copied as the pool sees them, and the copy is the checkpoint.
 
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 
-use forescan_aio::Mode;
-use forescan_bufmgr::{BulkWriter, FileId, PageNo, PageSequence, Pool, Role, Settings};
-use forescan_wal::is_log_file;
+use forescan_aio::{LockMode, Mode};
+use forescan_bufmgr::{BulkWriter, FileId, PageNo, PageSequence, Pool, Role, Settings, page};
+use forescan_wal::Wal;
 
 use super::Storage;
+use super::locks::{LOST_AND_FOUND, Locks, is_no_content};
 use super::manifest::Manifest;
 use super::open::ensure_folder;
 use crate::{Error, Result};
 
+/// Clears up after a backup however it ends, a panic in `on_progress` included.
+struct Backup<'a> {
+    storage: &'a Storage,
+    destination: &'a Path,
+    is_complete: bool,
+}
+
+impl Drop for Backup<'_> {
+    fn drop(&mut self) {
+        self.storage.keep_log.store(false, SeqCst);
+        if !self.is_complete {
+            self.storage.discard_backup(self.destination);
+        }
+    }
+}
+
 impl Storage {
     pub(crate) fn back_up(&self, destination: &Path) -> Result<()> {
-        let (disk, _catalog) = (self.disk(), self.changing_catalog.lock());
+        self.check_process()?;
+        let (log, _catalog) = (self.wal(), self.changing_catalog.lock());
+        let _locks = self.claim_destination(destination)?;
+        let mut backup = Backup { storage: self, destination, is_complete: false };
+        let mut manifest = loop {
+            let (was_stopped, end) = (log.is_stopped(), log.end());
+            let copied =
+                if was_stopped { self.copy_still(destination) } else { self.copy_to(destination) };
+            // The log may stop midway, and a change that was under way may end after it has.
+            if !log.is_stopped() || (was_stopped && log.end() == end) {
+                break copied?;
+            }
+            for name in self.disk().list(destination)?.iter().filter(|name| !is_no_content(name)) {
+                self.disk().remove(&destination.join(name))?;
+            }
+        };
+        // Creating a log file has synced the folder, so every name is durable before the manifest's.
+        // The caller goes on to open the copy, which makes the folder's own name durable.
+        manifest.next_file = self.next_file.load(SeqCst);
+        manifest.write(self.disk(), destination)?;
+        backup.is_complete = true;
+        Ok(())
+    }
+
+    fn claim_destination(&self, destination: &Path) -> Result<Locks> {
+        let (disk, mode) = (self.disk(), LockMode::Exclusive);
+        let taken = || {
+            let folder = destination.display();
+            Error::invalid(format!("a backup needs a new or empty folder, and {folder} is neither"))
+        };
+        let check_empty = || match disk.list(destination)?.iter().all(|name| is_no_content(name)) {
+            true => Ok(()),
+            false => Err(taken()),
+        };
+        let explain = |error| if matches!(error, Error::Locked { .. }) { taken() } else { error };
         ensure_folder(disk, destination)?;
-        let lock = disk.lock(destination, forescan_aio::LockMode::Exclusive)?;
-        if lock.is_none() || !disk.list(destination)?.is_empty() {
-            return Err(Error::invalid(format!(
-                "a backup needs a new or empty folder, and {} is neither",
-                destination.display()
-            )));
-        }
-        let copied = self.copy_to(destination);
-        self.keep_log.store(false, SeqCst);
-        copied.inspect_err(|_| self.discard_backup(destination))
+        let mut locks = Locks::on_folder(disk, destination, mode).map_err(explain)?;
+        check_empty()?;
+        locks.add_file(disk, destination, mode).map_err(explain)?;
+        // Until now, a writer on another mount could fill the folder.
+        check_empty()?;
+        Ok(locks)
     }
 
     /// Empties the folder of a backup that failed, so that it can be tried again.
     pub(crate) fn discard_backup(&self, destination: &Path) {
         // Without its manifest, whatever cannot be removed is no database.
         let _ = self.disk().remove(&destination.join(super::manifest::FILE_NAME));
-        for name in self.disk().list(destination).unwrap_or_default() {
-            let _ = self.disk().remove(&destination.join(name));
+        let disk = self.disk();
+        for name in disk.list(destination).unwrap_or_default() {
+            if name != LOST_AND_FOUND {
+                let _ = disk.remove(&destination.join(name));
+            }
         }
     }
 
-    fn copy_to(&self, destination: &Path) -> Result<()> {
+    /// Copies all but the manifest, while writers go on.
+    fn copy_to(&self, destination: &Path) -> Result<Manifest> {
         let manifest = {
             let mut manifest = self.manifest.lock();
-            if self.pool.log().is_some() {
-                self.checkpoint_into(&mut manifest)?;
-            }
+            self.unless_stopped(self.checkpoint_into(&mut manifest))?;
+            self.wal().check_running()?;
             self.keep_log.store(true, SeqCst);
             manifest.clone()
         };
         self.copy_pages(&manifest, destination)?;
-        // Creating a log file syncs the folder, so every name is durable before the manifest's.
-        match self.pool.log() {
-            Some(log) => log.copy_to(destination, manifest.redo_point)?,
-            None => self.copy_idle_log(destination)?,
-        }
-        // The caller goes on to open the copy, which makes the folder's own name durable.
-        manifest.write(self.disk(), destination)
+        self.wal().copy_to(destination, manifest.redo_point)?;
+        Ok(manifest)
+    }
+
+    /// Copies all but the manifest, once the log has stopped.
+    fn copy_still(&self, destination: &Path) -> Result<Manifest> {
+        let tables = self.tables();
+        let _no_changes: Vec<_> =
+            tables.iter().map(|table| (table.upkeep.lock(), table.gate.write())).collect();
+        let manifest = self.next_manifest(&self.manifest.lock());
+        self.copy_pages(&manifest, destination)?;
+        Wal::create_at(self.disk(), destination, self.settings.segment_bytes, manifest.redo_point)?;
+        Ok(manifest)
     }
 
     /// Through the pool, so that no page is torn and every checksum is verified.
@@ -84,18 +143,13 @@ impl Storage {
             let mut pages = PageSequence::new((0..entry.pages).map(PageNo));
             while let Some(pin) = pages.next(&pins, &files[&entry.id])? {
                 let page = *pin.read();
+                if page::lsn(&page) == page::HALF_MADE {
+                    self.wal().check_running()?;
+                }
                 copy.append(&page)?;
                 meter();
             }
             copy.finish()?;
-        }
-        Ok(())
-    }
-
-    fn copy_idle_log(&self, destination: &Path) -> Result<()> {
-        for name in self.disk().list(self.folder())?.iter().filter(|name| is_log_file(name)) {
-            self.disk()
-                .replace(&destination.join(name), &self.disk().read(&self.folder().join(name))?)?;
         }
         Ok(())
     }

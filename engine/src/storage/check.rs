@@ -4,6 +4,7 @@
 //! An index is compared with a sorted list of the entries that it should have, so a check reads
 //! the heap in order however the keys are scattered.
 
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use forescan_btree::split_entry;
@@ -45,6 +46,7 @@ impl CheckReport {
 
 impl Storage {
     pub(crate) fn check(&self) -> Result<CheckReport> {
+        self.check_process()?;
         let mut report = CheckReport::default();
         for table in self.tables() {
             let (_upkeep, _no_writers) = (table.upkeep.lock(), table.gate.write());
@@ -60,7 +62,7 @@ impl Storage {
             (self.thorough_pins(), report.problems.len(), table.shape().indexes.clone());
         // It is the files that are in question, not what the pool remembers of them.
         for file in table.files() {
-            self.pool.evict(&file, 0..u32::MAX)?;
+            self.unless_stopped(self.pool.evict(&file, 0..u32::MAX))?;
             report.pages += u64::from(file.pages());
         }
         report.tables += 1;
@@ -134,7 +136,14 @@ impl Storage {
             }
             other => other,
         };
-        let mut expected = self.sorted_entries(table, index, snapshot.clone()).map_err(unfit)?;
+        // A sort spills beside the data, unless that may not be written to or has no room.
+        let sort = |folder: &Path| self.sorted_entries(table, index, snapshot.clone(), folder);
+        let elsewhere = self.settings.temporary_folder();
+        let sorted = match sort(if self.is_stopped() { &elsewhere } else { self.folder() }) {
+            Err(error) if error.is_out_of_space() && !self.is_stopped() => sort(&elsewhere),
+            sorted => sorted,
+        };
+        let mut expected = sorted.map_err(unfit)?;
         let mut next = expected.next_entry()?.map(<[u8]>::to_vec);
         let (mut uniqueness, mut duplicate, mut last_leaf) =
             (Uniqueness::new(index), Ok(()), PageNo::default());

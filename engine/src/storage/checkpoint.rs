@@ -4,10 +4,11 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::Storage;
 use super::manifest::Manifest;
-use crate::{Error, Result};
+use crate::Result;
 
 impl Storage {
     pub(crate) fn checkpoint(&self) -> Result<()> {
+        self.remove_dropped()?;
         self.checkpoint_if(|| true)
     }
 
@@ -17,16 +18,23 @@ impl Storage {
         if is_due() { self.checkpoint_into(&mut manifest) } else { Ok(()) }
     }
 
-    /// Writers go on meanwhile: whatever they change after the redo point is in the log that stays.
-    pub(super) fn checkpoint_into(&self, current: &mut Manifest) -> Result<()> {
-        let (log, tables) = (self.pool.log().ok_or(Error::ReadOnly)?, self.tables());
-        log.check_running()?;
+    /// Marks a redo point, and gives the manifest that is right once the pool's pages are written.
+    pub(super) fn next_manifest(&self, current: &Manifest) -> Manifest {
+        let tables = self.tables();
         let count_rows = || tables.iter().map(|table| table.rows.load(Relaxed)).collect::<Vec<_>>();
-        let (redo_point, status, rows) = self.transactions.cut(log, count_rows);
+        let (redo_point, status, rows) = self.transactions.cut(self.wal(), count_rows);
         // Lengths are taken between the redo point and the writes, so that every page counted is
         // written, and every page not counted is created again by redo.
         let tables = tables.iter().zip(rows).map(|(table, rows)| table.entry(rows)).collect();
-        let next = Manifest { redo_point, status, tables, ..current.clone() };
+        Manifest { redo_point, status, tables, ..*current }
+    }
+
+    /// Writers go on meanwhile: whatever they change after the redo point is in the log that stays.
+    pub(super) fn checkpoint_into(&self, current: &mut Manifest) -> Result<()> {
+        let log = self.wal();
+        log.check_running()?;
+        let next = self.next_manifest(current);
+        let redo_point = next.redo_point;
         if next == *current {
             return Ok(());
         }
@@ -42,15 +50,21 @@ impl Storage {
     }
 
     /// After a failure either manifest may be the one that lasts, so nothing more may be written.
+    /// The exception is a failure to open a file, which comes before any change.
     pub(super) fn replace_manifest(
         &self,
         current: &mut Manifest,
         mut next: Manifest,
     ) -> Result<()> {
-        let log = self.pool.log().ok_or(Error::ReadOnly)?;
+        let log = self.wal();
         log.check_running()?;
         next.next_file = self.next_file.load(Relaxed);
-        next.write(self.disk(), self.folder()).inspect_err(|error| log.stop(error.to_string()))?;
+        if let Err(error) = next.write(self.disk(), self.folder()) {
+            if !error.is_failed_open() {
+                log.stop(error.to_string());
+            }
+            return Err(error.into());
+        }
         *current = next;
         Ok(())
     }

@@ -1,8 +1,9 @@
 //! Changes to the catalog: creating and dropping tables and indexes, and adding columns.
 //!
 //! New files are written and synced first, past the log. Replacing the manifest then makes the
-//! change, at once or not at all. Readers go on throughout.
+//! change, at once or not at all. A drop is made by `dropping` instead. Readers go on throughout.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -15,6 +16,7 @@ use parking_lot::{MutexGuard, RwLockWriteGuard};
 
 use super::Storage;
 use super::catalog::{IndexKeys, IndexState, NEVER, Shape, TableState};
+use super::dropping::Dropped;
 use super::manifest::{IndexDefinition, Manifest, TableEntry};
 use crate::{Column, Error, Result, Schema};
 
@@ -40,13 +42,11 @@ impl NewFiles {
 
 impl Drop for NewFiles {
     fn drop(&mut self) {
-        self.ids.iter().for_each(|&id| remove_file(&self.pool, id));
+        for id in &self.ids {
+            // If this fails, the next open removes the file.
+            let _ = self.pool.disk().remove(&self.pool.folder().join(id.file_name()));
+        }
     }
-}
-
-/// Whoever has the file open can still read it. If this fails, the next open removes it.
-fn remove_file(pool: &Pool, id: FileId) {
-    let _ = pool.disk().remove(&pool.folder().join(id.file_name()));
 }
 
 /// Keeps other changes of the catalog, vacuum and writers away from one table.
@@ -60,25 +60,39 @@ impl Storage {
         Ok((table.gate.write(), upkeep, catalog))
     }
 
+    /// Gives a snapshot of all that has been committed to `table`, and lets no open user of it commit.
+    fn doom_users(&self, table: &TableState) -> Result<Snapshot> {
+        let log = self.log()?;
+        log.reserve()?;
+        self.transactions.doom_users(log, table)
+    }
+
     /// Makes a change durable, and then lets `apply` make it in memory, before any checkpoint looks.
     fn commit_change<T>(
         &self,
-        files: Option<NewFiles>,
+        mut files: Option<NewFiles>,
         edit: impl FnOnce(&mut Manifest),
         apply: impl FnOnce() -> T,
     ) -> Result<T> {
         let log = self.log()?;
         // A crash must not keep this change and lose the deferred commits before it.
         log.flush(log.end())?;
-        if let Some(mut files) = files {
+        if files.is_some() {
             // A failure may lose the name of any new file in the folder, and no retry would tell.
-            self.disk().sync_dir(self.folder()).inspect_err(|error| log.stop(error.to_string()))?;
-            files.ids.clear();
+            let folder = self.disk().open_dir(self.folder())?;
+            folder.sync().inspect_err(|error| log.stop(error.to_string()))?;
         }
         let mut manifest = self.manifest.lock();
         let mut next = manifest.clone();
         edit(&mut next);
-        self.replace_manifest(&mut manifest, next)?;
+        let replaced = self.replace_manifest(&mut manifest, next);
+        // The files stay if the manifest names them, or if that is in doubt.
+        if let Some(files) = &mut files
+            && (replaced.is_ok() || log.is_stopped())
+        {
+            files.ids.clear();
+        }
+        replaced?;
         Ok(apply())
     }
 
@@ -138,14 +152,14 @@ impl Storage {
     pub(crate) fn drop_table(&self, name: &str) -> Result<()> {
         let table = self.table(name)?;
         let _alone = self.exclude(&table)?;
-        self.transactions.doom_users(self.log()?, &table)?;
-        let edit = |manifest: &mut Manifest| manifest.tables.retain(|entry| entry.name != name);
-        self.commit_change(None, edit, || {
+        self.unless_stopped(self.doom_users(&table))?;
+        let tombstone = self.commit_drop(table.heap.rows.file(), || {
             self.tables.write().remove(name);
             table.changed_at.store(NEVER, SeqCst);
             table.dropped_at.store(self.transactions.new_view(), SeqCst);
         })?;
-        table.files().iter().for_each(|file| remove_file(&self.pool, file.id()));
+        let dropped_at = table.dropped_at.load(SeqCst);
+        self.finish_drop(Dropped { tombstone, files: table.files(), dropped_at });
         Ok(())
     }
 
@@ -180,10 +194,10 @@ impl Storage {
             return Ok(existing.clone());
         }
         // The build need not wait for open writers, nor index their rows: they can no longer commit.
-        let snapshot = self.transactions.doom_users(self.log()?, table)?;
+        let snapshot = self.doom_users(table)?;
         let (keys, created_at) =
             (IndexKeys::new(name.into(), definition, &shape.schema), snapshot.serial);
-        let mut entries = self.sorted_entries(table, &keys, snapshot)?;
+        let mut entries = self.sorted_entries(table, &keys, snapshot, self.folder())?;
 
         let mut files = NewFiles::new(self);
         let mut builder =
@@ -206,15 +220,17 @@ impl Storage {
         let mut shape = Shape::clone(&table.shape());
         let index = shape.index(name)?.clone();
         shape.indexes.retain(|index| index.name != name);
-        self.change_table(table, shape, None, |entry| {
-            entry.indexes.retain(|index| index.name != name)
-        })?;
+        let log = self.log()?;
+        self.unless_stopped(log.reserve())?;
+        let tombstone = self.commit_drop(index.file(), || table.set_shape(shape))?;
         // Writers will stop recording this index's keys, so whoever may have read it cannot commit.
-        let doomed = self.transactions.doom_users(self.log()?, table);
-        index.mark_dropped(self.transactions.new_view());
+        // This fails only if the log has stopped, and then nobody can.
+        let _ = self.transactions.doom_users(log, table);
+        let dropped_at = self.transactions.new_view();
+        index.mark_dropped(dropped_at);
         table.changed_at.store(self.transactions.snapshots.latest().serial, SeqCst);
-        remove_file(&self.pool, index.file().id());
-        doomed.map(drop)
+        self.finish_drop(Dropped { tombstone, files: vec![index.file().clone()], dropped_at });
+        Ok(())
     }
 
     /// A scan of some columns of every row that `snapshot` sees.
@@ -244,17 +260,14 @@ impl Storage {
         table: &TableState,
         keys: &IndexKeys,
         snapshot: Snapshot,
+        spill_folder: &Path,
     ) -> Result<Sorted> {
         let mut scan = self.scan_all(
             table,
             keys.codec.columns.iter().map(|key| key.column).collect(),
             snapshot,
         );
-        let mut sorter = Sorter::new(
-            self.disk(),
-            &self.settings.spill_folder(self.folder()),
-            self.settings.work_memory,
-        );
+        let mut sorter = Sorter::new(self.disk(), spill_folder, self.settings.work_memory);
         let (mut entry, mut meter) =
             (Vec::new(), self.meter("sorting keys", &keys.name, table.rows.load(Relaxed)));
         while scan.advance()? {

@@ -74,8 +74,8 @@ impl Manifest {
         self.tables.iter().flat_map(of_table)
     }
 
-    pub(crate) fn write(&self, disk: &Disk, folder: &Path) -> Result<()> {
-        Ok(disk.replace(&folder.join(FILE_NAME), &self.encode())?)
+    pub(crate) fn write(&self, disk: &Disk, folder: &Path) -> forescan_aio::Result<()> {
+        disk.replace(&folder.join(FILE_NAME), &self.encode())
     }
 
     pub(crate) fn read(disk: &Disk, folder: &Path) -> Result<Self> {

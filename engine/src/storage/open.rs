@@ -2,6 +2,9 @@
 //!
 //! A folder is a database once its manifest is there. Whatever was visible when the last process
 //! died is made durable before anything is built on it.
+//!
+//! A database that may not be written, or has no room to be, is opened with its log stopped. The log
+//! is then only indexed, and the pool rebuilds pages from it as they are read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
@@ -9,21 +12,26 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use forescan_aio::{Disk, Lock, LockMode, Mode};
+use forescan_aio::{Disk, LockMode, Mode, Origin};
 use forescan_btree::BTree;
-use forescan_bufmgr::{FileId, PinSet, Pool, Role, redo};
+use forescan_bufmgr::{FileId, Lsn, PinSet, Pool, Role, redo};
 use forescan_heap::Xid;
-use forescan_wal::{Wal, is_log_file};
+use forescan_wal::{Survey, Wal, is_log_file};
 use parking_lot::{Mutex, RwLock};
 
 use super::Storage;
 use super::catalog::{IndexKeys, IndexState, Shape, TableState};
+use super::dropping::{Dropped, empty_tombstone, tombstone_of};
+use super::locks::{LOCK_FILE, Locks, is_no_content};
 use super::manifest::{self, CommitStatus, FileEntry, Manifest, TableEntry};
 use super::records::{self, Record};
 use crate::transaction::Transactions;
-use crate::{Builder, Error, Result};
+use crate::{Builder, Error, Progress, Result};
 
 type Tables = BTreeMap<String, Arc<TableState>>;
+
+/// How much of the log is recovered between two reports of progress.
+const REPORT_BYTES: u64 = 1 << 20;
 
 impl Storage {
     pub(crate) fn open(
@@ -31,9 +39,46 @@ impl Storage {
         disk: Disk,
         folder: &Path,
         may_create: bool,
-    ) -> Result<(Self, Lock)> {
-        let lock = claim(&settings, &disk, folder, may_create)?;
-        let manifest = Manifest::read(&disk, folder)?;
+    ) -> Result<(Self, Locks)> {
+        let (locks, mut lack_of_space) = claim(&settings, &disk, folder, may_create)?;
+        if !settings.read_only {
+            disk.sync_dir(folder)?;
+            match disk.sync_dir(parent_of(folder)) {
+                // A folder that may be entered but not read cannot be opened to sync it.
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
+                synced => synced?,
+            }
+            if lack_of_space.is_none() {
+                match Self::load(settings.clone(), &disk, folder, None) {
+                    Err(error) if error.is_out_of_space() && settings.may_open_stopped => {
+                        lack_of_space = Some(error);
+                    }
+                    loaded => return Ok((loaded?, locks)),
+                }
+            }
+        }
+        lack_of_space.as_ref().inspect(|error| tracing::warn!(%error, "opening as stopped"));
+        let cause = lack_of_space.unwrap_or(Error::ReadOnly).to_string();
+        Ok((Self::load(settings, &disk, folder, Some(cause))?, locks))
+    }
+
+    /// Opens the files and recovers. With a `stop_cause` it changes nothing.
+    fn load(
+        settings: Builder,
+        disk: &Disk,
+        folder: &Path,
+        stop_cause: Option<String>,
+    ) -> Result<Self> {
+        let (mut manifest, names) = (Manifest::read(disk, folder)?, disk.list(folder)?);
+        let named: BTreeSet<_> = manifest.files().map(|file| file.id).collect();
+        let mut dropped = Vec::new();
+        for name in &names {
+            if let Some(file) = tombstone_of(name).filter(|file| named.contains(file)) {
+                manifest.forget(file);
+                let tombstone = folder.join(name);
+                dropped.push(Dropped { tombstone, files: Vec::new(), dropped_at: 0 });
+            }
+        }
         let pool = Pool::new(disk.clone(), folder, settings.pool)?;
         let mode = if settings.read_only { Mode::ReadOnly } else { Mode::ReadWrite };
         let open = |entry: &TableEntry| {
@@ -41,15 +86,13 @@ impl Storage {
         };
         let tables = manifest.tables.iter().map(open).collect::<Result<Tables>>()?;
 
-        let mut status = manifest.status.clone();
-        if !settings.read_only {
-            disk.sync_dir(folder)?;
-            disk.sync_dir(parent_of(folder))?;
-            pool.attach_log(Arc::new(replay(&pool, &manifest, &tables, &mut status)?));
-            remove_orphans(&disk, folder, &manifest)?;
-        } else if Wal::has_records(&disk, folder, manifest.redo_point)? {
-            return Err(Error::NeedsRecovery { path: folder.into() });
+        let survey = Survey::take(disk, folder, manifest.redo_point)?;
+        let may_write = stop_cause.is_none();
+        if may_write {
+            // Replaying may need their space.
+            remove_orphans(disk, folder, &names, &manifest, &dropped)?;
         }
+        let status = replay(&pool, &settings, survey, stop_cause, &manifest, &tables)?;
         if !status.running.is_empty() {
             // Nothing says where those that never finished left their rows.
             tables.values().for_each(|table| table.make_vacuum_due());
@@ -61,17 +104,22 @@ impl Storage {
             id: manifest.id,
             tables: RwLock::new(tables),
             changing_catalog: Mutex::new(()),
+            dropped: Mutex::new(dropped),
             next_file: AtomicU32::new(manifest.next_file),
             redo_point: AtomicU64::new(manifest.redo_point.0),
             manifest: Mutex::new(manifest),
             keep_log: AtomicBool::new(false),
             alarm: Default::default(),
+            origin: Origin::here(),
         };
-        if storage.log_length() > 0 {
+        if may_write {
+            storage.remove_dropped()?;
+        }
+        if may_write && storage.log_length() > 0 {
             tracing::info!(folder = %folder.display(), bytes = storage.log_length(), "replayed the log");
             storage.checkpoint()?;
         }
-        Ok((storage, lock))
+        Ok(storage)
     }
 }
 
@@ -90,47 +138,74 @@ pub(super) fn ensure_folder(disk: &Disk, folder: &Path) -> Result<()> {
     }
 }
 
-/// Locks the folder, and sees to it that it has a manifest.
-fn claim(settings: &Builder, disk: &Disk, folder: &Path, may_create: bool) -> Result<Lock> {
-    let refuse = |reason: &str| Error::NotADatabase { path: folder.into(), reason: reason.into() };
-    let explain = |error: forescan_aio::Error| match error.kind() {
-        ErrorKind::NotFound => refuse("there is no such folder"),
-        ErrorKind::NotADirectory => refuse("it is a file, and a database is a folder"),
-        _ => error.into(),
-    };
+/// Locks the folder, and sees to it that it has a manifest. If there is no room for the lock file of
+/// an existing database, it gives that error too, and the database must not be written.
+fn claim(
+    settings: &Builder,
+    disk: &Disk,
+    folder: &Path,
+    may_create: bool,
+) -> Result<(Locks, Option<Error>)> {
     if may_create {
         ensure_folder(disk, folder)?;
     }
-    let lock =
-        disk.lock(folder, if settings.read_only { LockMode::Shared } else { LockMode::Exclusive });
-    let lock = lock.map_err(explain)?.ok_or_else(|| Error::Locked { path: folder.into() })?;
+    let mode = if settings.read_only { LockMode::Shared } else { LockMode::Exclusive };
+    let explain = |error: Error| match &error {
+        Error::Io { cause, .. } if cause.kind() == ErrorKind::NotFound => {
+            refuse(folder, "there is no such folder")
+        }
+        Error::Io { cause, .. } if cause.kind() == ErrorKind::NotADirectory => {
+            refuse(folder, "it is a file, and a database is a folder")
+        }
+        _ => error,
+    };
+    let mut locks = Locks::on_folder(disk, folder, mode).map_err(explain)?;
 
-    let names = disk.list(folder).map_err(explain)?;
+    // What is not a database of this version must not be given a lock file.
+    let names = disk.list(folder).map_err(|error| explain(error.into()))?;
+    let has_lock_file = names.iter().any(|name| name == LOCK_FILE);
+    let is_lockless = !has_lock_file && holds_database(disk, folder, &names, may_create)?;
+    if is_lockless {
+        Manifest::read(disk, folder)?;
+    }
+    match locks.add_file(disk, folder, mode) {
+        Err(error) if is_lockless && error.is_out_of_space() => return Ok((locks, Some(error))),
+        locked => locked?,
+    }
+
+    // Until now, a writer on another mount could change the folder.
+    if !holds_database(disk, folder, &disk.list(folder)?, may_create)? {
+        let redo_point = Wal::create(disk, folder, settings.segment_bytes)?.end();
+        let status = CommitStatus { next: Xid::FIRST, running: Vec::new(), aborted: Vec::new() };
+        Manifest { id: disk.random(), redo_point, next_file: 1, status, tables: Vec::new() }
+            .write(disk, folder)?;
+    }
+    Ok((locks, None))
+}
+
+fn refuse(folder: &Path, reason: &str) -> Error {
+    Error::NotADatabase { path: folder.into(), reason: reason.into() }
+}
+
+/// False means that a database can be created in the folder. Anything else there is an error.
+fn holds_database(disk: &Disk, folder: &Path, names: &[String], may_create: bool) -> Result<bool> {
     let has_pages = names.iter().any(|name| FileId::from_file_name(name).is_some());
     let has_log = names.iter().any(|name| is_log_file(name));
     if names.iter().any(|name| name == manifest::FILE_NAME) {
         let is_ours = has_log || has_pages || Manifest::is_ours(disk, folder);
-        return if is_ours { Ok(lock) } else { Err(refuse("it holds other files")) };
+        return if is_ours { Ok(true) } else { Err(refuse(folder, "it holds other files")) };
     }
     if has_pages && has_log {
         let (path, detail) = (folder.join(manifest::FILE_NAME), "the file is missing".into());
         return Err(Error::Corrupt { path, page: None, detail });
     }
     // A creation that was cut short leaves these, and nothing else.
-    if !names
-        .iter()
-        .all(|name| is_log_file(name) || name.strip_suffix(".new") == Some(manifest::FILE_NAME))
-    {
-        return Err(refuse("it holds other files"));
+    let is_left_over =
+        |name: &str| is_log_file(name) || name.strip_suffix(".new") == Some(manifest::FILE_NAME);
+    if !names.iter().all(|name| is_no_content(name) || is_left_over(name)) {
+        return Err(refuse(folder, "it holds other files"));
     }
-    if !may_create {
-        return Err(refuse("it is empty"));
-    }
-    let redo_point = Wal::create(disk, folder, settings.segment_bytes)?.end();
-    let status = CommitStatus { next: Xid::FIRST, running: Vec::new(), aborted: Vec::new() };
-    Manifest { id: disk.random(), redo_point, next_file: 1, status, tables: Vec::new() }
-        .write(disk, folder)?;
-    Ok(lock)
+    if may_create { Ok(false) } else { Err(refuse(folder, "it is empty")) }
 }
 
 fn open_table(pool: &Pool, mode: Mode, entry: &TableEntry) -> Result<TableState> {
@@ -150,19 +225,39 @@ fn open_table(pool: &Pool, mode: Mode, entry: &TableEntry) -> Result<TableState>
     Ok(TableState::new(entry.name.clone(), heap, entry.fill_factor, shape, entry.rows))
 }
 
-/// Applies the log since the last checkpoint to the pages, the row counts and `status`.
+/// Applies the log since the last checkpoint to the pages and the row counts, gives the log to the
+/// pool, and returns the status at its end. With a `stop_cause`, changes to pages are only indexed.
 fn replay(
     pool: &Arc<Pool>,
+    settings: &Builder,
+    mut survey: Survey,
+    stop_cause: Option<String>,
     manifest: &Manifest,
     tables: &Tables,
-    status: &mut CommitStatus,
-) -> Result<Wal> {
+) -> Result<CommitStatus> {
     let pins = PinSet::new(pool);
     let by_id: BTreeMap<_, _> = tables.values().map(|table| (table.id(), table)).collect();
+    let mut status = manifest.status.clone();
     let mut running: BTreeSet<_> = status.running.iter().copied().collect();
-    let log = Wal::recover(pool.disk(), pool.folder(), manifest.redo_point, |lsn, bytes| {
+    let indexer =
+        if stop_cause.is_some() { Some(redo::Indexer::new(survey.records()?)) } else { None };
+    let task = if indexer.is_some() { "reading the log of" } else { "replaying the log of" };
+    let (subject, total) =
+        (pool.folder().to_string_lossy(), survey.end().0 - manifest.redo_point.0);
+    let mut next_report = 0;
+    let apply = |lsn: Lsn, bytes: &[u8]| {
+        let done = lsn.0 - manifest.redo_point.0;
+        if let Some(report) = &settings.on_progress
+            && done >= next_report
+        {
+            report(Progress { task, subject: &subject, done, total });
+            next_report = total.min(done + REPORT_BYTES);
+        }
         match records::decode(bytes) {
-            Some(Record::Pages(changes)) => redo::replay(&pins, lsn, changes)?,
+            Some(Record::Pages(changes)) => match &indexer {
+                Some(indexer) => indexer.add(pool, lsn, changes)?,
+                None => redo::replay(&pins, lsn, changes)?,
+            },
             Some(Record::Begin(xid)) => {
                 running.insert(xid);
                 status.next = status.next.max(Xid(xid.0 + 1));
@@ -179,17 +274,34 @@ fn replay(
             }
         }
         Ok(())
-    })?;
+    };
+    let log = match stop_cause {
+        None => survey.replay(apply)?,
+        Some(cause) => {
+            survey.visit(apply)?;
+            survey.into_stopped(cause)
+        }
+    };
+    pool.attach_log(Arc::new(log));
     status.running = running.into_iter().collect();
-    Ok(log)
+    Ok(status)
 }
 
-/// Removes the files of loads that never committed, and of tables and indexes that were dropped.
-fn remove_orphans(disk: &Disk, folder: &Path, manifest: &Manifest) -> Result<()> {
+/// Frees the space of loads that never committed, and of tables and indexes that were dropped.
+fn remove_orphans(
+    disk: &Disk,
+    folder: &Path,
+    names: &[String],
+    manifest: &Manifest,
+    dropped: &[Dropped],
+) -> Result<()> {
     let wanted: BTreeSet<_> = manifest.files().map(|file| file.id).collect();
-    for name in disk.list(folder)? {
-        if FileId::from_file_name(&name).is_some_and(|id| !wanted.contains(&id)) {
-            disk.remove(&folder.join(name))?;
+    for name in names {
+        let (path, file) = (folder.join(name), FileId::from_file_name(name).or(tombstone_of(name)));
+        if dropped.iter().any(|dropped| dropped.tombstone == path) {
+            empty_tombstone(disk, &path);
+        } else if file.is_some_and(|file| !wanted.contains(&file)) {
+            disk.remove(&path)?;
         }
     }
     Ok(())

@@ -44,6 +44,8 @@ pub(crate) struct Alarm {
     closing: AtomicBool,
     lock: Mutex<()>,
     bell: Condvar,
+    /// Is rung only when the database closes.
+    closing_bell: Condvar,
 }
 
 impl Alarm {
@@ -53,10 +55,10 @@ impl Alarm {
     }
 
     /// Returns false once the database is closing.
-    fn sleep(&self, period: Duration) -> bool {
+    fn sleep(&self, bell: &Condvar, period: Duration) -> bool {
         let mut lock = self.lock.lock();
         if !self.is_closing() {
-            self.bell.wait_for(&mut lock, period);
+            bell.wait_for(&mut lock, period);
         }
         !self.is_closing()
     }
@@ -101,7 +103,8 @@ impl Storage {
         tables: impl Iterator<Item = &'t TableState>,
         is_mine: impl Fn(Urgency) -> bool,
     ) {
-        let may_try = |table: &TableState| !table.debt.is_backing_off(self.disk());
+        let may_try =
+            |table: &TableState| !self.is_stopped() && !table.debt.is_backing_off(self.disk());
         let report = |error: Error| {
             if !self.alarm.is_closing() {
                 tracing::warn!(%error, "vacuum failed");
@@ -125,12 +128,25 @@ impl Storage {
         }
     }
 
-    fn keep_log(&self) -> Result<()> {
-        let log = self.log()?;
-        if log.durable() < self.transactions.last_commit() || log.backlog() > 1 << 20 {
-            log.flush(log.end())?;
+    /// Flushes deferred commits, and finishes the reads that dropped scans have left behind. It waits
+    /// for no other upkeep, and tries again as soon after a failure as after a success.
+    fn keep_log(&self) {
+        let log = self.wal();
+        while self.alarm.sleep(&self.alarm.closing_bell, PERIOD) {
+            let is_due = log.durable() < self.transactions.last_commit() || log.backlog() > 1 << 20;
+            if is_due
+                && !log.is_stopped()
+                && let Err(error) = log.flush(log.end())
+            {
+                tracing::warn!(%error, "flushing the log failed");
+            }
+            self.disk().reap_all();
         }
-        self.checkpoint_if(|| self.checkpoint_urgency() >= Urgency::Due)
+    }
+
+    fn keep_files(&self) -> Result<()> {
+        self.remove_dropped()?;
+        self.checkpoint_if(|| !self.is_stopped() && self.checkpoint_urgency() >= Urgency::Due)
     }
 
     fn keep_tables(&self) -> Result<()> {
@@ -140,30 +156,37 @@ impl Storage {
         Ok(())
     }
 
-    /// Two threads, so that a long vacuum delays no deferred commit.
+    /// Does a job whenever it may be due, until the database closes.
+    fn repeat(&self, job: fn(&Self) -> Result<()>) {
+        let mut period = PERIOD;
+        while self.alarm.sleep(&self.alarm.bell, period) {
+            period = PERIOD;
+            if let Err(error) = job(self)
+                && !self.alarm.is_closing()
+            {
+                let thread = std::thread::current();
+                tracing::warn!(%error, thread = thread.name(), "background work failed");
+                period = PERIOD_AFTER_FAILURE;
+            }
+        }
+    }
+
+    /// A thread for each job, so that neither a checkpoint nor a vacuum delays a deferred commit.
     pub(crate) fn start_threads(self: &Arc<Self>) -> Result<Vec<JoinHandle<()>>> {
-        type Job = fn(&Storage) -> Result<()>;
-        let jobs: [(&str, Job); 2] =
-            [("forescan-log", Self::keep_log), ("forescan-vacuum", Self::keep_tables)];
+        type Job = fn(&Storage);
+        let jobs: [(&str, Job); 3] = [
+            ("forescan-log", Self::keep_log),
+            ("forescan-files", |storage| storage.repeat(Self::keep_files)),
+            ("forescan-vacuum", |storage| storage.repeat(Self::keep_tables)),
+        ];
         let wanted = if self.settings.background && !self.settings.read_only {
-            1 + usize::from(self.settings.auto_vacuum)
+            2 + usize::from(self.settings.auto_vacuum)
         } else {
             0
         };
         let start = |&(name, job): &(&'static str, Job)| {
             let storage = self.clone();
-            std::thread::Builder::new().name(name.into()).spawn(move || {
-                let mut period = PERIOD;
-                while storage.alarm.sleep(period) {
-                    period = PERIOD;
-                    if let Err(error) = job(&storage)
-                        && !storage.alarm.is_closing()
-                    {
-                        tracing::warn!(%error, thread = name, "background work failed");
-                        period = PERIOD_AFTER_FAILURE;
-                    }
-                }
-            })
+            std::thread::Builder::new().name(name.into()).spawn(move || job(&storage))
         };
         jobs[..wanted].iter().map(start).collect::<std::io::Result<_>>().map_err(|cause| {
             self.begin_closing();
@@ -176,5 +199,6 @@ impl Storage {
         let _lock = self.alarm.lock.lock();
         self.alarm.closing.store(true, Relaxed);
         self.alarm.bell.notify_all();
+        self.alarm.closing_bell.notify_all();
     }
 }

@@ -125,6 +125,9 @@ impl Storage {
 
     /// Finishes the deletions of index leaves that scans have begun in passing.
     pub(crate) fn tidy_indexes(&self, table: &TableState) -> Result<()> {
+        if self.is_stopped() {
+            return Ok(());
+        }
         let pins = PinSet::new(&self.pool);
         for index in &table.shape().indexes {
             index.index.tree.tidy(&pins).inspect_err(|_| table.debt.note_failure(self.disk()))?;

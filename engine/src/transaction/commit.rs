@@ -203,7 +203,7 @@ impl Transactions {
     /// Waits until the log is durable up to `needs`, and makes visible every commit that then may be.
     pub(super) fn finish_commits(&self, log: &Wal, needs: Lsn) -> Result<()> {
         pause::point("commit: before sync");
-        log.flush(needs).inspect_err(|_| _ = self.ended.notify_all())?;
+        log.flush_reserved(needs).inspect_err(|_| _ = self.ended.notify_all())?;
         let (mut state, durable) = (self.state.lock(), log.durable());
         let ready = state.committing.iter().take_while(|&&(_, needs)| needs <= durable).count();
         if ready > 0 {

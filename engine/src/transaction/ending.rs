@@ -29,7 +29,7 @@ impl Transaction {
         }
         let (storage, mut writes) = (self.db.storage(), std::mem::take(&mut self.writes));
         let log = storage.log()?;
-        log.check_running()?;
+        log.reserve()?;
         let mut reads = self.shared.reads.as_ref().map(|reads| std::mem::take(&mut *reads.lock()));
         reads.iter_mut().chain([&mut writes]).for_each(KeySet::seal);
         let (xid, serial, durability, tables) =
@@ -63,6 +63,9 @@ impl Transaction {
 
 impl Drop for Transaction {
     fn drop(&mut self) {
+        if !self.db.storage().origin.is_here() {
+            return;
+        }
         let (storage, tables) = (self.db.storage(), self.tables.take());
         self.shared.has_ended.store(true, SeqCst);
         if self.shared.is_serializable() {

@@ -138,3 +138,18 @@ fn a_backup_that_runs_out_of_space_anywhere_can_be_tried_again() {
         assert_eq!(builder(&sim).open("/copy").unwrap().info().unwrap().tables[0].rows, 102);
     }
 }
+
+#[test]
+fn a_panic_in_on_progress_leaves_no_backup_and_lets_the_log_go() {
+    let sim = forescan_aio::sim::SimDisk::new(0);
+    let settings = builder(&sim).checkpoint_after(1 << 16);
+    let settings = settings.on_progress(|at| assert_ne!(at.task, "backing up to"));
+    let db = settings.create("/db").unwrap();
+    let (items, _) = load_items(&db, 100);
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| db.backup("/copy"))).unwrap_err();
+    db.write(|tx| (100..3000).try_for_each(|id| tx.insert(&items, &item(id)))).unwrap();
+    db.checkpoint().unwrap();
+    let count =
+        |text| sim.files().iter().filter(|(path, _)| path.to_string_lossy().contains(text)).count();
+    assert!(count("/db/log-") <= 2 && count("/copy") == 0, "{sim:?}");
+}

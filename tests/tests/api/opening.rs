@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use forescan::{Column, Database, Error, Result, Type};
-use forescan_aio::sim::Fault;
+use forescan_aio::sim::{Fault, SimDisk};
 use forescan_tests::{FOLDER, builder};
 
 use crate::{Item, assert_refused, files_in, item, load_items, simulated};
@@ -53,16 +53,64 @@ fn readers_share_a_folder_exclude_writers_and_change_no_byte() {
 }
 
 #[test]
-fn a_reader_says_when_the_log_needs_replaying() {
+fn recovery_reports_its_progress_to_readers_and_writers() {
     let (sim, db) = simulated();
     let (items, _) = load_items(&db, 10);
-    db.write(|tx| tx.insert(&items, &item(10))).unwrap();
+    db.write(|tx| (10..10_000).try_for_each(|id| tx.insert(&items, &item(id)))).unwrap();
+    let log_bytes = db.info().unwrap().log_bytes;
     sim.kill();
     drop(db);
-    let read_only = || builder(&sim).read_only(true).open(FOLDER);
-    assert!(matches!(read_only(), Err(Error::NeedsRecovery { .. })));
-    builder(&sim).open(FOLDER).unwrap().close().unwrap();
-    assert_eq!(read_only().unwrap().info().unwrap().tables[0].rows, 11);
+    for read_only in [true, false] {
+        let (sender, steps) = std::sync::mpsc::channel();
+        let settings = builder(&sim).on_progress(move |at| _ = sender.send((at.done, at.total)));
+        let db = settings.read_only(read_only).open(FOLDER).unwrap();
+        let steps: Vec<_> = steps.try_iter().collect();
+        assert!(steps.len() > 2 && steps.is_sorted(), "{steps:?}");
+        assert_eq!(steps.last(), Some(&(log_bytes, log_bytes)));
+        assert_eq!(db.info().unwrap().tables[0].rows, 10_000);
+    }
+}
+
+#[test]
+fn a_parent_folder_that_cannot_be_read_is_no_obstacle() {
+    let sim = SimDisk::new(0);
+    sim.inject(Fault::denied().at("/").for_good());
+    load_items(&builder(&sim).create(FOLDER).unwrap(), 10);
+    builder(&sim).open(FOLDER).unwrap().backup("/copy").unwrap();
+}
+
+#[test]
+fn the_root_of_a_fresh_volume_counts_as_empty() {
+    let sim = SimDisk::new(0);
+    for folder in ["/db", "/db/lost+found", "/copy", "/copy/lost+found"] {
+        sim.disk().create_dir(Path::new(folder)).unwrap();
+    }
+    assert_refused(builder(&sim).open(FOLDER), "it is empty");
+    let db = builder(&sim).create(FOLDER).unwrap();
+    sim.inject(Fault::no_space().on_path("/copy/manifest"));
+    db.backup("/copy").unwrap_err();
+    assert_eq!(sim.disk().list(Path::new("/copy")).unwrap(), ["lost+found"]);
+    db.backup("/copy").unwrap();
+}
+
+/// Two folders that share a lock file are as two mounts of one folder: only the file's lock is common.
+#[test]
+fn the_lock_file_excludes_those_who_do_not_see_the_folder_s_lock() {
+    let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let [here, there] = folders.each_ref().map(|folder| folder.path());
+    [here, there].iter().for_each(|folder| drop(Database::create(folder).unwrap()));
+    fs::remove_file(there.join("lock")).unwrap();
+    drop(read_only(there).unwrap());
+    fs::hard_link(here.join("lock"), there.join("lock")).expect("a reader creates nothing");
+
+    let is_locked = |opened| matches!(opened, Err(Error::Locked { .. }));
+    let writer = Database::open(here).unwrap();
+    assert!(is_locked(Database::open(there)) && is_locked(read_only(there)));
+    // Version 0.1 locks only the folder.
+    assert!(fs::File::open(here).unwrap().try_lock_shared().is_err());
+    drop(writer);
+    let _reader = read_only(here).unwrap();
+    assert!(is_locked(Database::open(there)) && read_only(there).is_ok());
 }
 
 #[test]

@@ -134,3 +134,26 @@ fn a_panic_does_not_pass_for_the_end_of_the_rows() {
     let (items, _) = load_items(&db, 10);
     block_on(db.snapshot().scan(&items).filter(|_| panic!("in the filter")).stream().count());
 }
+
+#[test]
+fn a_dropped_cold_scan_gives_its_pins_back() {
+    let (sim, db) = crate::simulated();
+    let (items, by_id) = load_items(&db, 20_000);
+    items.pages().evict().unwrap();
+    sim.set_device(forescan_aio::sim::Device::slow());
+    let mut stream = db.snapshot().scan(&by_id).read_all().stream();
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    runtime.block_on(stream.next()).unwrap().unwrap();
+    drop(stream);
+    forescan_tests::eventually("the stream's pins were released", || db.pool().pins() == 0);
+    db.close().unwrap();
+
+    // An ordinary scan has no thread to wait for its reads, so a background thread finishes them.
+    sim.kill();
+    let db = forescan_tests::builder(&sim).background_threads(true).open("/db").unwrap();
+    let by_id = db.open_table("items").unwrap().open_index("by_id").unwrap();
+    db.snapshot().scan(&by_id).read_all().rows().nth(1000).unwrap().unwrap();
+    assert!(db.pool().pins() > 0);
+    sim.charge(std::time::Duration::from_secs(1));
+    forescan_tests::eventually("the scan's pins were released", || db.pool().pins() == 0);
+}

@@ -17,6 +17,10 @@ pub fn settings(sim: &SimDisk) -> Builder {
     builder(sim).checkpoint_after(256 << 10)
 }
 
+pub fn lacks_descriptors(error: &Error) -> bool {
+    matches!(error, Error::Io { cause, .. } if cause.raw_os_error() == Some(libc::EMFILE))
+}
+
 /// The lengths of a row's indexed tag and of its body.
 #[derive(Clone, Copy)]
 pub struct Size(pub usize, pub usize);
@@ -53,7 +57,24 @@ impl Client {
     fn ask<T>(&mut self, request: impl FnOnce(&Database) -> Result<T>) -> Option<Option<T>> {
         let is_alive = self.sim.fired()[FaultKind::ProcessDeath] == self.deaths;
         let outcome = request(self.db.as_ref().filter(|_| is_alive)?);
-        Some(outcome.map_err(|error| self.errors.push(error)).ok())
+        Some(outcome.map_err(|error| self.note(error)).ok())
+    }
+
+    /// A program that is told that it has run out of descriptors closes some.
+    fn note(&mut self, error: Error) {
+        if lacks_descriptors(&error) {
+            self.sim.heal();
+        }
+        self.errors.push(error);
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.db.as_ref().is_some_and(|db| db.pool().log().unwrap().is_stopped())
+    }
+
+    /// Leaves room for two open page files, from the next time that the database is opened.
+    pub fn limit_descriptors(&self) {
+        self.sim.limit_descriptors(16);
     }
 
     fn change<T>(
@@ -62,8 +83,26 @@ impl Client {
         request: impl FnOnce(&Database) -> Result<T>,
         effect: impl FnOnce(&mut State),
     ) {
-        if let Some(answer) = self.ask(request) {
-            self.model.record(answer.map_or(Outcome::InDoubt, |_| acknowledged), effect);
+        match self.ask(request) {
+            Some(Some(_)) => self.model.record(acknowledged, effect),
+            // Nothing is in doubt when a file cannot be opened.
+            Some(None) if self.errors.last().is_some_and(lacks_descriptors) => {}
+            Some(None) => self.model.record(Outcome::InDoubt, effect),
+            None => {}
+        }
+    }
+
+    fn remove(
+        &mut self,
+        request: impl FnOnce(&Database) -> Result<()>,
+        effect: impl Fn(&mut State),
+    ) {
+        match self.ask(request) {
+            Some(Some(())) if self.is_stopped() => self.model.record_in_every_state(effect),
+            Some(Some(())) => self.model.record(Outcome::Durable, effect),
+            Some(None) if self.errors.last().is_some_and(lacks_descriptors) => {}
+            Some(None) => self.model.doubt_in_every_state(effect),
+            None => {}
         }
     }
 
@@ -88,8 +127,21 @@ impl Client {
 
     pub fn open_with(&mut self, adjust: impl FnOnce(Builder) -> Builder) {
         let opened = adjust(settings(&self.sim)).create(FOLDER);
-        self.db = opened.map_err(|error| self.errors.push(error)).ok();
+        self.db = opened.map_err(|error| self.note(error)).ok();
         self.model.exists |= self.db.is_some();
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.db.is_some()
+    }
+
+    /// Opens the database again, and from then on expects whichever allowed state it shows.
+    pub fn reopen(&mut self) {
+        self.db = settings(&self.sim).open(FOLDER).map_err(|error| self.note(error)).ok();
+        if let Some(seen) = self.ask(observe).flatten() {
+            assert!(self.model.allows(&seen), "read {seen:?}, against {:?}", self.model);
+            self.model.go_on_from(seen);
+        }
     }
 
     pub fn load(&mut self, name: &str, rows: i64, size: Size) {
@@ -105,7 +157,7 @@ impl Client {
     }
 
     pub fn drop_table(&mut self, name: &str) {
-        self.change(Outcome::Durable, |db| db.drop_table(name), |state| drop(state.remove(name)));
+        self.remove(|db| db.drop_table(name), |state| drop(state.remove(name)));
     }
 
     pub fn create_index(&mut self, column: &str) {
@@ -116,7 +168,10 @@ impl Client {
     }
 
     pub fn drop_index(&mut self, column: &str) {
-        self.alter(|table| table.drop_index(column), |table| _ = table.indexes.remove(column));
+        self.remove(
+            |db| db.open_table("t")?.drop_index(column),
+            |state| _ = state.get_mut("t").map(|table| table.indexes.remove(column)),
+        );
     }
 
     pub fn add_column(&mut self) {
@@ -188,6 +243,13 @@ impl Client {
         }
     }
 
+    pub fn check(&mut self) {
+        if let Some(report) = self.ask(Database::check).flatten() {
+            assert!(report.problems.is_empty(), "{:?}", report.problems);
+        }
+        self.ask(Database::info);
+    }
+
     pub fn vacuum(&mut self) {
         self.ask(Database::vacuum);
     }
@@ -206,7 +268,7 @@ impl Client {
 
     pub fn back_up(&mut self) {
         if let Some(answer) = self.ask(|db| db.backup(BACKUP_FOLDER)) {
-            self.model.backup = Some((self.model.current.clone(), answer.is_some()));
+            self.model.backup = Some((self.model.of_backup(), answer.is_some()));
         }
     }
 }

@@ -134,7 +134,7 @@ fn a_missing_file_is_named() {
     for specimen in [&CLOSED, &KILLED] {
         let needed = |path: &Path| !path.to_string_lossy().contains("log-");
         let paths = specimen.sim.files().into_iter().map(|(path, _)| path);
-        for path in paths.filter(|path| needed(path)) {
+        for path in paths.filter(|path| needed(path) && !path.ends_with("lock")) {
             let sim = damaged(specimen, &path, &Damage::Remove).unwrap();
             assert_names(&builder(&sim).create(FOLDER).unwrap_err(), &path, |_| true);
         }

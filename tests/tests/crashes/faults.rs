@@ -5,8 +5,9 @@
 use forescan::Durability::Durable;
 use forescan::{Database, Error};
 use forescan_aio::sim::{Fault, FaultKind, Operation, SimDisk};
+use forescan_tests::FOLDER;
 
-use crate::client::Client;
+use crate::client::{Client, lacks_descriptors};
 use crate::model::Model;
 use crate::setting;
 use crate::trial::{ENDINGS, Tally, Trial, Verdict};
@@ -40,6 +41,64 @@ fn fail_everywhere(trial: &Trial<'_>, tally: &mut Tally) -> Verdict {
     Ok(())
 }
 
+/// The operations that take space.
+const GROWTH: &[Operation] = &[Operation::Create, Operation::Write];
+
+/// Every point of a small workload, or a few of a large one.
+fn points(trial: &Trial<'_>, operations: &[Operation], is_small: bool) -> Vec<u64> {
+    let count = trial.rehearse().io_points_of(operations);
+    let mut random = fastrand::Rng::with_seed(trial.seed);
+    if is_small { (0..count).collect() } else { (0..4).map(|_| random.u64(..count)).collect() }
+}
+
+/// No descriptor is to be had from some point on, until a call has failed for want of one.
+fn run_out_of_descriptors(trial: &Trial<'_>, is_small: bool, tally: &mut Tally) -> Verdict {
+    let fails_one_call = |client: &mut Client| {
+        let is_fault = |error: &&Error| matches!(error, Error::Io { .. } | Error::Stopped { .. });
+        match client.errors.iter().filter(is_fault).collect::<Vec<_>>()[..] {
+            [] => Ok(()),
+            [only] if lacks_descriptors(only) => Ok(()),
+            _ => Err(format!("the workload was told: {:?}", client.errors)),
+        }
+    };
+    for point in points(trial, Operation::OPENS, is_small) {
+        let ending = ENDINGS[(point + trial.seed) as usize % ENDINGS.len()];
+        let fault = Fault::no_descriptor().after(point).for_good();
+        trial.run_then(&fault, fails_one_call, ending, trial.seed << 32 | point, tally)?;
+    }
+    Ok(())
+}
+
+/// The database's disk fills up at some point. All that needs no space must then work, in the
+/// process that met the fault and in the next.
+fn fill_the_disk(trial: &Trial<'_>, is_small: bool, tally: &mut Tally) -> Verdict {
+    for point in points(trial, GROWTH, is_small) {
+        let get_out = |client: &mut Client| {
+            if !client.model.exists || client.model.backup.is_some() {
+                return Ok(());
+            }
+            let mut errors = client.errors.len();
+            if (point + trial.seed) % 2 == 1 || !client.is_open() {
+                client.close();
+                errors = client.errors.len();
+                client.reopen();
+            }
+            client.read();
+            client.check();
+            client.back_up();
+            if client.model.current.contains_key("t") {
+                client.drop_table("t");
+            }
+            client.read();
+            client.errors.get(errors).map_or(Ok(()), |error| Err(format!("when full: {error}")))
+        };
+        let ending = ENDINGS[(point + trial.seed) as usize % ENDINGS.len()];
+        let fault = Fault::no_space().only(GROWTH).on_path(FOLDER).after(point).for_good();
+        trial.run_then(&fault, get_out, ending, !(trial.seed << 32 | point), tally)?;
+    }
+    Ok(())
+}
+
 fn strike_at_random(trial: &Trial<'_>, tally: &mut Tally) -> Verdict {
     let (rehearsal, mut random) = (trial.rehearse(), fastrand::Rng::with_seed(trial.seed));
     for number in 0..LARGE_TRIALS_PER_ROUND {
@@ -61,9 +120,14 @@ fn no_fault_loses_acknowledged_work() {
             let trial = Trial { workload, start, seed };
             crash_everywhere(&trial, &mut tally).unwrap();
             fail_everywhere(&trial, &mut tally).unwrap();
+            run_out_of_descriptors(&trial, true, &mut tally).unwrap();
+            fill_the_disk(&trial, true, &mut tally).unwrap();
         }
         for &(workload, ref start) in &large {
-            strike_at_random(&Trial { workload, start, seed }, &mut tally).unwrap();
+            let trial = Trial { workload, start, seed };
+            strike_at_random(&trial, &mut tally).unwrap();
+            run_out_of_descriptors(&trial, false, &mut tally).unwrap();
+            fill_the_disk(&trial, false, &mut tally).unwrap();
         }
         println!("seed {seed}: {} crashes in {} trials so far", tally.crashes, tally.trials);
         if seed + 1 >= first + QUICK_ROUNDS && tally.crashes >= wanted.unwrap_or(0) {
@@ -115,8 +179,8 @@ fn the_small_workloads_reach_every_kind_of_operation_and_reuse_pages() {
     };
     let ends = SMALL.map(rehearse);
     let is_missed = |&operation: &_| ends.iter().all(|sim| sim.io_points_of(&[operation]) == 0);
-    let all = [Inspect, Read, Create, Write, Resize, Rename, Remove, Sync, SyncDir];
-    assert_eq!(Vec::from_iter(all.into_iter().filter(is_missed)), [Resize], "nothing resizes");
+    let all = [Open, Inspect, Read, Create, Write, Resize, Rename, Remove, Sync, SyncDir];
+    assert_eq!(Vec::from_iter(all.into_iter().filter(is_missed)), []);
 }
 
 /// A client with table `t`, which has changes that are only in the log.

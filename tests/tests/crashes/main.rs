@@ -2,9 +2,11 @@
 
 mod client;
 mod damage;
+mod descriptors;
 mod faults;
 mod findings;
 mod forgery;
+mod full_disk;
 mod fuzz;
 mod model;
 mod specimen;

@@ -69,7 +69,7 @@ pub struct Model {
     /// Whether the database has ever opened.
     pub exists: bool,
     /// What the last backup was to hold, and whether it was acknowledged.
-    pub backup: Option<(State, bool)>,
+    pub backup: Option<(Box<Model>, bool)>,
 }
 
 impl Model {
@@ -91,6 +91,32 @@ impl Model {
         if outcome == Outcome::Durable {
             self.synced();
         }
+    }
+
+    /// A drop after writing has stopped is durable, and settles nothing that came before it.
+    pub fn record_in_every_state(&mut self, change: impl Fn(&mut State)) {
+        let others = self.before_deferred.iter_mut().chain(&mut self.in_doubt);
+        others.chain([&mut self.current]).for_each(change);
+    }
+
+    /// Like [`record_in_every_state`](Self::record_in_every_state), for a drop that failed.
+    pub fn doubt_in_every_state(&mut self, change: impl Fn(&mut State)) {
+        let mut dropped = self.clone();
+        dropped.record_in_every_state(change);
+        self.in_doubt.extend(dropped.before_deferred.into_iter().chain(dropped.in_doubt));
+        self.in_doubt.push(dropped.current);
+    }
+
+    /// What a backup may hold: every acknowledged change, and perhaps one that is in doubt.
+    pub fn of_backup(&self) -> Box<Self> {
+        Box::new(Self { in_doubt: self.in_doubt.clone(), ..Self::holding(self.current.clone()) })
+    }
+
+    /// A database that has opened as stopped has made nothing durable, so a power loss may still
+    /// lead to any other state.
+    pub fn go_on_from(&mut self, seen: State) {
+        self.before_deferred.push(std::mem::replace(&mut self.current, seen));
+        self.before_deferred.append(&mut self.in_doubt);
     }
 
     pub fn synced(&mut self) {

@@ -1,8 +1,8 @@
 //! Power losses while writers, checkpoints, evictions and vacuum run on threads of their own.
 
-use forescan::{Database, Record, Result, Value};
+use forescan::{Database, Durability, Record, Result, Value};
 use forescan_aio::sim::{Fault, Operation, PowerLoss, SimDisk};
-use forescan_tests::{FOLDER, assert_sound, seeds};
+use forescan_tests::{FOLDER, assert_sound, eventually, seeds};
 
 use crate::client::settings;
 
@@ -63,4 +63,25 @@ fn commits_that_race_with_upkeep_survive() {
             assert_sound(&db);
         }
     }
+}
+
+#[test]
+fn a_deferred_commit_becomes_durable_while_a_checkpoint_runs() {
+    let sim = SimDisk::new(0);
+    let deferring = settings(&sim).background_threads(true).durability(Durability::Deferred);
+    let db = deferring.auto_vacuum(false).create(FOLDER).unwrap();
+    let table = db.create_table("t", "id:i64,round:i64,body:bytes".parse().unwrap()).unwrap();
+    let (log, checkpoint) = (db.pool().log().unwrap(), sim.hold_syncs(".pages"));
+    // Enough for the background thread to start a checkpoint, and too little for a writer to help.
+    let mut rows = 0;
+    while log.end().0 < 300 << 10 {
+        db.write(|tx| tx.insert(&table, &row(1, 1))).unwrap();
+        rows += 1;
+    }
+    checkpoint.wait_for_blocked(1);
+    db.write(|tx| tx.insert(&table, &row(1, 1))).unwrap();
+    eventually("the log was flushed", || log.durable() == log.end());
+    sim.power_loss(PowerLoss::AllLost);
+    drop(checkpoint);
+    assert_eq!(settings(&sim).open(FOLDER).unwrap().info().unwrap().tables[0].rows, rows + 1);
 }

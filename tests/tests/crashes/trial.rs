@@ -65,12 +65,24 @@ impl Trial<'_> {
 
     /// `variant` decides all that happens after the first crash.
     pub fn run(&self, fault: &Fault, ending: Ending, variant: u64, tally: &mut Tally) -> Verdict {
+        self.run_then(fault, |_| Ok(()), ending, variant, tally)
+    }
+
+    /// Like [`run`](Self::run), with more for the client to do or show before the crash.
+    pub fn run_then(
+        &self,
+        fault: &Fault,
+        then: impl FnOnce(&mut Client) -> Verdict,
+        ending: Ending,
+        variant: u64,
+        tally: &mut Tally,
+    ) -> Verdict {
         let sim = self.disk();
         sim.inject(fault.clone());
         let mut client = Client::start(&sim, self.start.1.clone());
         (self.workload.run)(&mut client, self.seed);
         let mut aftermath = Aftermath { sim, random: Rng::with_seed(variant), tally };
-        let verdict = aftermath.check(client, ending);
+        let verdict = then(&mut client).and_then(|()| aftermath.check(client, ending));
         let Aftermath { sim, .. } = aftermath;
         tally.trials += 1;
         tally.fired += sim.fired();
@@ -90,6 +102,9 @@ impl Aftermath<'_> {
     fn check(&mut self, client: Client, ending: Ending) -> Verdict {
         let model = self.end(client, ending)?;
         self.check_backup(&model)?;
+        if model.exists && self.random.u8(..4) == 0 {
+            self.read_without_recovering(&model).map_err(|why| format!("read-only: {why}"))?;
+        }
         while self.random.u8(..4) == 0 {
             self.interrupt_recovery(&model);
         }
@@ -141,6 +156,17 @@ impl Aftermath<'_> {
         self.sim.inject(Fault::crash().only(Operation::CHANGES).after(point));
     }
 
+    fn read_without_recovering(&mut self, model: &Model) -> Verdict {
+        let sim = self.sim.fork(self.random.u64(..));
+        let db = settings(&sim).read_only(true).open(FOLDER).map_err(|error| error.to_string())?;
+        let state = observe(&db).map_err(|error| error.to_string())?;
+        drop(db);
+        match sim.io_points_of(Operation::CHANGES) {
+            0 if model.allows(&state) => Ok(()),
+            changes => Err(format!("it made {changes} changes, and has {state:?} for {model:?}")),
+        }
+    }
+
     fn interrupt_recovery(&mut self, model: &Model) {
         self.crash_within(25);
         let (_db, ending) = (open(&self.sim, model), self.any_ending());
@@ -182,15 +208,16 @@ impl Aftermath<'_> {
 
     /// A backup that was cut short may be refused, for want of a manifest, but must not be wrong.
     fn check_backup(&mut self, model: &Model) -> Verdict {
-        let Some((state, is_acknowledged)) = &model.backup else { return Ok(()) };
+        let Some((expected, is_acknowledged)) = &model.backup else { return Ok(()) };
         let has_manifest = self.sim.contents(&Path::new(BACKUP_FOLDER).join("manifest")).is_ok();
         // After an error the backup removes its files, in any order.
-        let has_failed =
-            self.sim.fired()[FaultKind::NoSpace] + self.sim.fired()[FaultKind::IoError] > 0;
+        let has_failed = [FaultKind::NoSpace, FaultKind::IoError, FaultKind::NoDescriptor]
+            .iter()
+            .any(|&kind| self.sim.fired()[kind] > 0);
         match settings(&self.sim.fork(0)).open(BACKUP_FOLDER) {
             Err(_) if !is_acknowledged && (has_failed || !has_manifest) => Ok(()),
             Err(error) => Err(error.to_string()),
-            Ok(copy) => verify(&copy, &Model::holding(state.clone())).map(drop),
+            Ok(copy) => verify(&copy, expected).map(drop),
         }
         .map_err(|why| format!("the backup: {why}"))
     }

@@ -48,7 +48,7 @@ fn closed_table(client: &mut Client) {
 }
 
 /// Small enough for a fault at every I/O point.
-pub const SMALL: [Workload; 9] = [
+pub const SMALL: [Workload; 10] = [
     Workload {
         name: "creation",
         prepare: |_| (),
@@ -151,6 +151,19 @@ pub const SMALL: [Workload; 9] = [
         },
     },
     Workload {
+        name: "more files than descriptors",
+        prepare: |client| {
+            client.limit_descriptors();
+            closed_table(client);
+        },
+        run: |client, _| {
+            client.open();
+            client.write([1, 9], LONG, Durable);
+            client.settle(Database::checkpoint);
+            client.read();
+        },
+    },
+    Workload {
         name: "backup",
         prepare: closed_table,
         run: |client, _| {
@@ -211,6 +224,9 @@ pub const LARGE: [Workload; 2] = [
 fn interleave(client: &mut Client, seed: u64) {
     const WRITERS: usize = 3;
     let mut random = fastrand::Rng::with_seed(seed);
+    if seed % 2 == 1 {
+        client.limit_descriptors();
+    }
     client.open();
     let mut open: [Option<Work>; WRITERS] = Default::default();
     for _ in 0..80 {

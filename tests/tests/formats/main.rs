@@ -66,8 +66,11 @@ fn assert_holds(db: &Database, expected: &[Record]) {
 fn verify(fixture: &Path) {
     let folder = tempfile::tempdir().unwrap();
     copy(&fixture.join("db"), folder.path());
-    let read_only = Database::builder().read_only(true).open(folder.path());
-    assert!(matches!(read_only, Err(Error::NeedsRecovery { .. })), "{read_only:?}");
+    // It was not closed, so a reader has to get its newest pages from the log.
+    assert_holds(
+        &Database::builder().read_only(true).open(folder.path()).unwrap(),
+        &story::outcome(),
+    );
 
     let (db, mut expected) = (Database::open(folder.path()).unwrap(), story::outcome());
     assert_holds(&db, &expected);

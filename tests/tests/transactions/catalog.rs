@@ -25,9 +25,11 @@ fn a_snapshot_outlives_its_table() {
     let (before, stored) = (rig.db.snapshot(), rig.sim.files().len());
     rig.db.drop_table("t").unwrap();
     rig.db.checkpoint().unwrap();
-    assert!(rig.sim.files().len() < stored);
     assert_eq!(ids(before.scan(&rig.by_name).rows()), Vec::from_iter(0..1100));
     assert!(matches!(rig.db.snapshot().scan(&rig.table).count(), Err(Error::Invalid { .. })));
+    drop(before);
+    rig.db.checkpoint().unwrap();
+    assert_eq!(rig.sim.files().len(), stored - 4, "two heaps and two indexes have gone");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use forescan_aio::{Disk, Options};
 use forescan_wal::record::MAX_PAYLOAD_BYTES;
 use forescan_wal::{Error, Lsn, Wal, is_log_file};
 
-use crate::{append, commit, create, recover, recovered_lsns, root};
+use crate::{append, commit, create, has_records, recover, recovered_lsns, replay, root};
 
 const LARGE: u64 = 16 << 20;
 const SMALL: u64 = 16 << 10;
@@ -25,7 +25,7 @@ fn records_of_every_size_come_back_from_real_files() {
     });
     drop(wal);
     let mut found = Vec::new();
-    let wal = Wal::recover(&disk, dir.path(), start, |lsn, payload| {
+    let wal = replay(&disk, dir.path(), start, |lsn, payload| {
         found.push((lsn, payload.to_vec()));
         Ok::<_, Error>(())
     });
@@ -76,8 +76,8 @@ fn opening_a_cleanly_closed_log_writes_nothing() {
     let (sim, wal, start) = create(LARGE);
     let end = commit(&wal, b"last");
     let changes = sim.io_points_of(Operation::CHANGES);
-    assert!(Wal::has_records(&sim.disk(), root(), start).unwrap());
-    assert!(!Wal::has_records(&sim.disk(), root(), end).unwrap());
+    assert!(has_records(&sim.disk(), root(), start).unwrap());
+    assert!(!has_records(&sim.disk(), root(), end).unwrap());
     let points = sim.io_points();
     let (wal, records) = recover(&sim, root(), end).unwrap();
     wal.flush(wal.end()).and_then(|()| wal.discard_before(end)).unwrap();
@@ -202,5 +202,23 @@ fn concurrent_commits_all_survive_in_order() {
     for writer in 0..4 {
         let own = records.iter().filter(|(_, payload)| payload[0] == writer);
         assert!(own.map(|(_, payload)| payload[1]).eq(0..200));
+    }
+}
+
+#[test]
+fn a_segment_that_cannot_be_opened_fails_one_flush_and_loses_nothing() {
+    // The first record spans four more segments, and each takes two descriptors.
+    for point in 0..8 {
+        let (sim, wal, start) = create(1024);
+        let first = append(&wal, &[1; 4000]);
+        sim.inject(Fault::no_descriptor().after(point));
+        assert!(wal.flush(first).is_err() && !wal.is_stopped());
+        let second = append(&wal, &[2; 4000]);
+        // A commit that is in the log already waits for the fault to pass.
+        sim.inject(Fault::no_descriptor().after(point));
+        wal.flush_reserved(second).unwrap();
+        sim.power_loss(PowerLoss::AllLost);
+        let expected = [(first, vec![1; 4000]), (second, vec![2; 4000])];
+        assert!(recover(&sim, root(), start).unwrap().1 == expected);
     }
 }

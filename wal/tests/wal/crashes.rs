@@ -8,7 +8,7 @@ use forescan_aio::sim::{SimDisk, SyncSite};
 use forescan_wal::record::HEADER_BYTES;
 use forescan_wal::{Error, Lsn, Result, Wal};
 
-use crate::{Records, append, commit, create, recover, recovered_lsns, root};
+use crate::{Records, append, commit, create, has_records, recover, recovered_lsns, replay, root};
 
 /// What the log may hold, and what it must.
 #[derive(Clone)]
@@ -40,7 +40,7 @@ impl Model {
     fn live(&mut self, sim: &SimDisk, workload: Workload, seed: u64) -> Result<()> {
         let mut expected = self.records.iter();
         let mut promised = self.promised;
-        let wal = Wal::recover(&sim.disk(), root(), self.checkpoint, |lsn, payload| {
+        let wal = replay(&sim.disk(), root(), self.checkpoint, |lsn, payload| {
             assert!(expected.next().is_some_and(|r| r.0 == lsn && r.1 == payload), "wrong {lsn}");
             // The engine writes pages as soon as it has been handed their records.
             promised = promised.max(lsn);
@@ -136,9 +136,12 @@ fn every_promised_record_survives_and_no_dropped_one_returns() {
         let start = start(workload);
         (0..seeds).for_each(|seed| fired += strike_everywhere(&start, workload, seed));
     }
-    // The log queues no reads, and damage has tests of its own.
-    use FaultKind::{Damage, FailedQueuedRead, ReadInFlightAtCrash, ReorderedRead};
-    assert_eq!(fired.never(), [FailedQueuedRead, ReorderedRead, ReadInFlightAtCrash, Damage]);
+    // The log queues no reads, and the other two have tests of their own.
+    use FaultKind::{Damage, FailedQueuedRead, NoDescriptor, ReadInFlightAtCrash, ReorderedRead};
+    assert_eq!(
+        fired.never(),
+        [NoDescriptor, FailedQueuedRead, ReorderedRead, ReadInFlightAtCrash, Damage]
+    );
 }
 
 #[test]
@@ -202,7 +205,7 @@ fn creation_can_be_tried_again_after_a_crash_at_any_point() {
         sim.power_loss(mode);
         let start = Wal::create(&sim.disk(), root(), 1024).unwrap().end();
         sim.power_loss(PowerLoss::AllLost);
-        assert!(!Wal::has_records(&sim.disk(), root(), start).unwrap());
+        assert!(!has_records(&sim.disk(), root(), start).unwrap());
         assert_eq!(sim.files().len(), 1);
     }
 }

@@ -6,7 +6,7 @@ use forescan_aio::sim::{Damage, PowerLoss, SimDisk};
 use forescan_wal::record::{self, Salt};
 use forescan_wal::{Error, Lsn, Wal};
 
-use crate::{commit, create, recover, recovered_lsns, root};
+use crate::{commit, create, has_records, recover, recovered_lsns, replay, root};
 
 /// Twenty commits in three segments, after a power loss.
 fn three_segments() -> (SimDisk, Lsn, Vec<Lsn>) {
@@ -22,8 +22,8 @@ fn three_segments() -> (SimDisk, Lsn, Vec<Lsn>) {
 fn blamed(sim: &SimDisk, from: Lsn, path: &Path, damage: Damage) -> PathBuf {
     let sim = sim.fork(0);
     sim.damage(path, damage.clone()).unwrap();
-    assert!(Wal::has_records(&sim.disk(), root(), from).is_err(), "{path:?} {damage:?}");
-    match Wal::recover(&sim.disk(), root(), from, |_, _| panic!("handed out too early")) {
+    assert!(has_records(&sim.disk(), root(), from).is_err(), "{path:?} {damage:?}");
+    match replay(&sim.disk(), root(), from, |_, _| panic!("handed out too early")) {
         Err(Error::Corrupt { path, .. }) => path,
         other => panic!("{path:?} {damage:?}: {other:?}"),
     }

@@ -7,8 +7,9 @@ mod records;
 
 use std::path::Path;
 
+use forescan_aio::Disk;
 use forescan_aio::sim::SimDisk;
-use forescan_wal::{Lsn, Result, Wal};
+use forescan_wal::{Lsn, Result, Survey, Wal};
 
 type Records = Vec<(Lsn, Vec<u8>)>;
 
@@ -34,13 +35,26 @@ fn commit(wal: &Wal, payload: &[u8]) -> Lsn {
     lsn
 }
 
+fn replay(
+    disk: &Disk,
+    dir: &Path,
+    from: Lsn,
+    apply: impl FnMut(Lsn, &[u8]) -> Result<()>,
+) -> Result<Wal> {
+    Survey::take(disk, dir, from)?.replay(apply)
+}
+
+fn has_records(disk: &Disk, dir: &Path, from: Lsn) -> Result<bool> {
+    Ok(Survey::take(disk, dir, from)?.end() > from)
+}
+
 fn recover(sim: &SimDisk, dir: &Path, from: Lsn) -> Result<(Wal, Records)> {
     let mut records = Vec::new();
     let keep = |lsn, payload: &[u8]| -> Result<()> {
         records.push((lsn, payload.to_vec()));
         Ok(())
     };
-    Ok((Wal::recover(&sim.disk(), dir, from, keep)?, records))
+    Ok((replay(&sim.disk(), dir, from, keep)?, records))
 }
 
 fn recovered_lsns(sim: &SimDisk, from: Lsn) -> Vec<Lsn> {

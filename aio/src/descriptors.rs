@@ -1,0 +1,161 @@
+//! Keeps a bounded number of page files open, however many a database has.
+//!
+//! A file that has not been used for a while is closed, and opened again by its name when it is
+//! needed. A transfer owns its descriptor until it ends, so only idle files are closed. Linux may
+//! forget a write error once nobody has the file open, so a written file is synced first, and a
+//! failure of that sync is kept for the file's next write or sync.
+
+use std::collections::VecDeque;
+use std::io;
+use std::panic::Location;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+
+use crate::disk::FileSystem;
+use crate::error::is_out_of_descriptors;
+use crate::file::{Content, Mode, RawFile};
+use crate::os::Origin;
+
+/// An open file. It is closed when its last owner lets go.
+pub(crate) type Descriptor = Arc<dyn RawFile>;
+
+/// A file system, and the page files that are open on it.
+pub(crate) struct Descriptors {
+    pub(crate) files: Box<dyn FileSystem>,
+    pub(crate) origin: Origin,
+    /// How many page files stay open.
+    pub(crate) capacity: usize,
+    /// In the order in which a clock sweep meets them.
+    open: Mutex<VecDeque<Weak<Entry>>>,
+}
+
+/// A file, open or not.
+pub(crate) struct Entry {
+    state: Mutex<State>,
+    mode: Mode,
+    /// Set after a write and cleared before a sync, each by an owner of the descriptor.
+    pub(crate) is_written: AtomicBool,
+    /// The `errno` of a sync that failed as the file was closed.
+    lost_write: OnceLock<i32>,
+}
+
+struct State {
+    descriptor: Option<Descriptor>,
+    path: PathBuf,
+    was_used: bool,
+}
+
+impl Descriptors {
+    pub(crate) fn new(files: Box<dyn FileSystem>) -> Arc<Self> {
+        // A file may take a second descriptor for read-ahead, so this is a quarter of the limit.
+        let capacity = (files.descriptor_limit() / 8).clamp(2, 1 << 16) as usize;
+        Arc::new(Self { files, origin: Origin::here(), capacity, open: Mutex::default() })
+    }
+
+    /// The file system, unless this is a forked child, whose files are its parent's.
+    pub(crate) fn files(&self) -> io::Result<&dyn FileSystem> {
+        if self.origin.is_here() {
+            Ok(&*self.files)
+        } else {
+            Err(io::Error::other("it belongs to the process that this one was forked from"))
+        }
+    }
+
+    /// Runs an operation that takes a descriptor. While there is none, it closes idle files.
+    pub(crate) fn take<T>(&self, open: impl Fn(&dyn FileSystem) -> io::Result<T>) -> io::Result<T> {
+        loop {
+            match open(self.files()?) {
+                Err(error) if is_out_of_descriptors(&error) && self.close_one() => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// The descriptor of a file, which is opened again if need be.
+    pub(crate) fn get(&self, entry: &Arc<Entry>) -> io::Result<Descriptor> {
+        self.files()?;
+        let mut state = entry.state.lock();
+        state.was_used = true;
+        if let Some(descriptor) = &state.descriptor {
+            return Ok(descriptor.clone());
+        }
+        let opened = self.take(|files| files.open(&state.path, entry.mode, Content::Pages))?;
+        let descriptor = state.descriptor.insert(opened.into()).clone();
+        drop(state);
+        self.admit(entry);
+        Ok(descriptor)
+    }
+
+    /// Counts a page file that has just been opened, and closes others to make room for it.
+    pub(crate) fn admit(&self, entry: &Arc<Entry>) {
+        while self.open.lock().len() >= self.capacity && self.close_one() {}
+        self.open.lock().push_back(Arc::downgrade(entry));
+    }
+
+    /// Returns false if every open page file is in use.
+    fn close_one(&self) -> bool {
+        let steps = 2 * self.open.lock().len();
+        for _ in 0..steps {
+            let Some(next) = self.open.lock().pop_front() else { break };
+            if next.upgrade().is_none_or(|entry| entry.close_if_idle()) {
+                return true;
+            }
+            self.open.lock().push_back(next);
+        }
+        false
+    }
+}
+
+impl Entry {
+    pub(crate) fn new(path: &Path, mode: Mode, descriptor: Descriptor) -> Arc<Self> {
+        let state = State { descriptor: Some(descriptor), path: path.into(), was_used: false };
+        Arc::new(Self {
+            state: Mutex::new(state),
+            mode: if mode == Mode::CreateNew { Mode::ReadWrite } else { mode },
+            is_written: AtomicBool::new(false),
+            lost_write: OnceLock::new(),
+        })
+    }
+
+    /// The descriptor, unless the file is closed, and so has nothing left to sync.
+    pub(crate) fn descriptor_if_open(&self) -> Option<Descriptor> {
+        self.state.lock().descriptor.clone()
+    }
+
+    /// Fails if the sync before closing the file has ever failed.
+    pub(crate) fn check_no_write_is_lost(&self) -> io::Result<()> {
+        self.lost_write.get().map_or(Ok(()), |&errno| Err(io::Error::from_raw_os_error(errno)))
+    }
+
+    /// Gives the file another name, under which it is opened from now on.
+    pub(crate) fn rename(&self, files: &dyn FileSystem, to: &Path) -> io::Result<()> {
+        let mut state = self.state.lock();
+        files.rename(&state.path, to)?;
+        state.path = to.into();
+        Ok(())
+    }
+
+    /// Closes the file with no sync, for an owner that no longer wants its contents.
+    pub(crate) fn close(&self) {
+        self.state.lock().descriptor = None;
+    }
+
+    fn close_if_idle(&self) -> bool {
+        // Whoever holds the lock may be looking for a file to close too.
+        let Some(mut state) = self.state.try_lock() else { return false };
+        let was_used = std::mem::take(&mut state.was_used);
+        let Some(descriptor) = &mut state.descriptor else { return true };
+        let Some(idle) = Arc::get_mut(descriptor).filter(|_| !was_used) else { return false };
+        if self.is_written.swap(false, SeqCst)
+            && let Err(error) = idle.sync(Location::caller())
+        {
+            self.lost_write.get_or_init(|| error.raw_os_error().unwrap_or(libc::EIO));
+        }
+        state.descriptor = None;
+        true
+    }
+}

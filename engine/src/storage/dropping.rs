@@ -1,0 +1,106 @@
+//! Makes a drop durable without taking any space, and removes its files once nobody reads them.
+//!
+//! A drop has to work on a full disk, where neither the log nor a new manifest can be written. So
+//! it commits by renaming `000007.pages` to `000007.dropped`. That *tombstone* overrides the
+//! manifest, for the table whose rows were in the file, or for the index that was. It is emptied
+//! with the rest, and stays until a manifest without it is durable.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use forescan_aio::{Content, Disk, Mode};
+use forescan_bufmgr::{FileId, PagedFile};
+
+use super::Storage;
+use super::manifest::Manifest;
+use crate::Result;
+
+const EXTENSION: &str = "dropped";
+
+/// A table or index whose files are still there.
+pub(super) struct Dropped {
+    pub(super) tombstone: PathBuf,
+    pub(super) files: Vec<Arc<PagedFile>>,
+    /// The first view that cannot read it.
+    pub(super) dropped_at: u64,
+}
+
+/// The file that a tombstone stands for, if `name` is that of one.
+pub(super) fn tombstone_of(name: &str) -> Option<FileId> {
+    FileId::from_file_name(&format!("{}pages", name.strip_suffix(EXTENSION)?))
+}
+
+/// Frees a tombstone's space. If this fails, the space comes back when it is removed.
+pub(super) fn empty_tombstone(disk: &Disk, path: &Path) {
+    let _ = disk.open_file(path, Mode::ReadWrite, Content::Bytes).and_then(|file| file.set_size(0));
+}
+
+impl Manifest {
+    /// Takes out the table whose rows are in `file`, or the index that is.
+    pub(super) fn forget(&mut self, file: FileId) {
+        self.tables.retain(|table| table.heaps[0].0.id != file);
+        for table in &mut self.tables {
+            table.indexes.retain(|index| index.file.id != file);
+        }
+    }
+}
+
+impl Storage {
+    /// Durably drops the table whose rows are in `file`, or the index that is. `apply` then drops it
+    /// in memory, before any checkpoint looks. Returns the tombstone.
+    pub(super) fn commit_drop(&self, file: &PagedFile, apply: impl FnOnce()) -> Result<PathBuf> {
+        let log = self.log()?;
+        // A crash must not keep the drop and lose the deferred commits before it, if they can be saved.
+        self.unless_stopped(log.flush(log.end()))?;
+        let mut manifest = self.manifest.lock();
+        if self.disk().has_failed_to_sync(self.folder()) {
+            log.check_running()?;
+        }
+        let folder = self.disk().open_dir(self.folder())?;
+        let tombstone = file.path().with_extension(EXTENSION);
+        let renamed = file.rename(&tombstone).and_then(|()| Ok(folder.sync()?));
+        renamed.inspect_err(|error| log.stop(error.to_string()))?;
+        manifest.forget(file.id());
+        apply();
+        Ok(tombstone)
+    }
+
+    /// Removes the files of a drop now, or later if an older snapshot can still read them.
+    pub(super) fn finish_drop(&self, dropped: Dropped) {
+        self.dropped.lock().push(dropped);
+        if let Err(error) = self.remove_dropped() {
+            tracing::warn!(%error, "a drop is durable, but the manifest could not be rewritten");
+        }
+    }
+
+    /// Removes the files of the drops that are older than every snapshot.
+    pub(super) fn remove_dropped(&self) -> Result<()> {
+        let (disk, mut all) = (self.disk(), self.dropped.lock());
+        let oldest = self.transactions.snapshots.oldest_held().unwrap_or(u64::MAX);
+        let count = all.iter().take_while(|dropped| dropped.dropped_at <= oldest).count();
+        if count == 0 {
+            return Ok(());
+        }
+        // A read that nobody waits for still has its file open, and an open file keeps its space.
+        disk.reap_all();
+        for dropped in &mut all[..count] {
+            for file in dropped.files.drain(..) {
+                self.pool.close_file(&file);
+                // One of them has been renamed. Any other that stays is removed by the next open.
+                let _ = disk.remove(file.path());
+            }
+            empty_tombstone(disk, &dropped.tombstone);
+        }
+        // If no manifest can be written, the tombstones are left to the next open.
+        if !self.is_stopped() {
+            let mut manifest = self.manifest.lock();
+            let next = manifest.clone();
+            self.replace_manifest(&mut manifest, next)?;
+            for dropped in &all[..count] {
+                let _ = disk.remove(&dropped.tombstone);
+            }
+        }
+        all.drain(..count);
+        Ok(())
+    }
+}
