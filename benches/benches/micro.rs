@@ -8,21 +8,23 @@ use criterion::{BenchmarkId, Criterion};
 use forescan_aio::Mode;
 use forescan_aio::sim::SimDisk;
 use forescan_benches::workloads::mix;
-use forescan_btree::{Builder, Node};
+use forescan_btree::{BTree, Node};
 use forescan_bufmgr::{FileId, PageNo, PinSet, Pool, Role, Settings, Tid};
-use forescan_heap::{Cells, Datum, Kind, Layout, View, Xid};
+use forescan_heap::{Datum, Kind, Layout, Vector, View, Xid};
+use forescan_index::{AccessMethod, Sorter};
 
 const ENTRIES: u64 = 500_000;
 
 /// A tree of over a thousand leaves, all in the pool.
-fn tree() -> (Arc<Pool>, forescan_btree::BTree) {
+fn tree() -> (Arc<Pool>, BTree) {
     let pool = Pool::new(SimDisk::new(0).disk(), Path::new("/"), Settings::default()).unwrap();
     let file = pool.open_file(FileId(1), Role::Index, Mode::CreateNew, 0).unwrap();
-    let mut builder = Builder::new(&pool, file).unwrap();
+    let mut entries = Sorter::new(pool.disk(), pool.folder(), 64 << 20);
     for key in 0..ENTRIES {
-        builder.push(&[&key.to_be_bytes()[..], &Tid::default().to_bytes()].concat()).unwrap();
+        entries.push(&[&key.to_be_bytes()[..], &Tid::default().to_bytes()].concat()).unwrap();
     }
-    let (tree, pins) = (builder.finish().unwrap(), PinSet::new(&pool));
+    let (tree, pins) = (BTree::open(file), PinSet::new(&pool));
+    tree.build(&pool, &mut entries.finish().unwrap()).unwrap();
     (0..tree.file().pages()).for_each(|page| drop(pins.pin(tree.file(), PageNo(page)).unwrap()));
     (pool, tree)
 }
@@ -69,14 +71,17 @@ fn row_decode(criterion: &mut Criterion) {
         (Layout::new(kinds.map(|kind| (kind, kind == Kind::I32, Datum::Null))), Vec::new());
     let (number, text) = (Datum::Word(7), "x".repeat(100));
     layout.encode(&[number, number, number, number, Datum::Text(&text)], &mut row);
-    let (mut cells, mut group) = (Cells::default(), criterion.benchmark_group("row decode"));
+    let (rows, mut group) = ([&row[..]; 512], criterion.benchmark_group("decode of 512 rows"));
     for (name, fields) in
         [("one number", &layout.fields()[3..4]), ("five columns", layout.fields())]
     {
+        let mut columns = Vec::from_iter(fields.iter().map(|field| Vector::new(field.kind)));
         group.bench_function(name, |timer| {
             timer.iter(|| {
-                cells.clear();
-                cells.push_fields(fields, black_box(&row), layout.defaults())
+                for (column, &field) in columns.iter_mut().zip(fields) {
+                    column.truncate(0);
+                    column.fill(field, black_box(&rows), layout.defaults());
+                }
             })
         });
     }

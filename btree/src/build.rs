@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use forescan_bufmgr::slotted::{self, CAPACITY, SLOT_SIZE};
 use forescan_bufmgr::{BulkWriter, Page, PageKind, PagedFile, Pool, Result};
+use forescan_index::Tape;
 
+use crate::ROOT;
 use crate::node::{self, CHILD_SIZE, RIGHT_AT};
-use crate::tape::Tape;
-use crate::{BTree, ROOT};
 
 /// Left free in each page, so that the first inserts do not split them all.
 const RESERVE: usize = CAPACITY / 10;
 
 /// A tree being built.
-pub struct Builder<'a> {
+pub(crate) struct Builder<'a> {
     pool: &'a Pool,
     writer: BulkWriter,
     level: u16,
@@ -33,7 +33,7 @@ pub struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     /// Builds into a new, empty file.
-    pub fn new(pool: &'a Pool, file: Arc<PagedFile>) -> Result<Self> {
+    pub(crate) fn new(pool: &'a Pool, file: Arc<PagedFile>) -> Result<Self> {
         let mut writer = BulkWriter::new(file)?;
         // Page 0, and a place for the root.
         for _ in 0..=ROOT.0 {
@@ -58,7 +58,7 @@ impl<'a> Builder<'a> {
 
     /// Adds an entry that is above all before it.
     #[inline]
-    pub fn push(&mut self, entry: &[u8]) -> Result<()> {
+    pub(crate) fn push(&mut self, entry: &[u8]) -> Result<()> {
         let Some(mut waiting) = self.waiting.take() else {
             self.waiting = Some(entry.to_vec());
             return Ok(());
@@ -99,14 +99,14 @@ impl<'a> Builder<'a> {
     }
 
     /// Builds the upper levels, and makes the file's content durable.
-    pub fn finish(mut self) -> Result<BTree> {
+    pub(crate) fn finish(mut self) -> Result<()> {
         loop {
             if let Some(last) = self.waiting.take() {
                 self.place(&last, 0)?;
             }
             if self.is_first_page && self.level > 0 {
                 self.writer.rewrite(ROOT, &self.page)?;
-                return Ok(BTree::open(self.writer.finish()?));
+                return self.writer.finish().map(drop);
             }
             self.end_page()?;
             let mut downlinks = self.downlinks.rewind()?;

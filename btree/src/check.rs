@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use forescan_bufmgr::{At, Damage, PageKind, PageNo, PageSequence, Pin, PinSet, Result};
+use forescan_index::KeyRange;
 
 use crate::free_list::{FIRST_AT, LAST_AT};
 use crate::node::{NEXT_FREE_AT, Node, link};
-use crate::{BTree, KeyRange, META, ROOT};
+use crate::{BTree, META, ROOT};
 
 struct Walk<'a, F> {
     tree: &'a BTree,
@@ -18,9 +19,7 @@ struct Walk<'a, F> {
 }
 
 impl BTree {
-    /// Checks every page. `each_entry` gets the entries in order, with their leaf and whether they
-    /// are marked dead, and no latch held.
-    pub fn check(
+    pub(crate) fn check_pages(
         &self,
         pins: &PinSet,
         each_entry: impl FnMut(&[u8], PageNo, bool) -> Result<()>,
@@ -37,8 +36,8 @@ impl BTree {
 
         let unseen =
             (ROOT.0..self.file.pages()).map(PageNo).filter(|page| !walk.seen.contains(page));
-        let mut outside = PageSequence::new(unseen);
-        while let Some(pin) = outside.next(pins, &self.file)? {
+        let mut outside = PageSequence::new(pins, &self.file, unseen);
+        while let Some(pin) = outside.next_pin()? {
             if !Node::parse(&pin.read()).at(&pin)?.is_deleted() {
                 return Err(pin.corrupt("the page is neither in the tree nor free"));
             }
@@ -82,7 +81,8 @@ impl<F: FnMut(&[u8], PageNo, bool) -> Result<()>> Walk<'_, F> {
         }
         let downlinks = (0..node.len()).map(|index| node.downlink(index).at(&pin));
         let downlinks = downlinks.collect::<Result<Vec<_>>>()?;
-        let mut children = PageSequence::new(downlinks.iter().map(|&(_, child)| child));
+        let children = downlinks.iter().map(|&(_, child)| child);
+        let mut children = PageSequence::new(self.pins, &self.tree.file, children);
         if level > 1 {
             // The window is better spent on leaves.
             children.set_horizon(1);
@@ -90,11 +90,10 @@ impl<F: FnMut(&[u8], PageNo, bool) -> Result<()>> Walk<'_, F> {
         for (index, &(separator, _)) in downlinks.iter().enumerate() {
             let low = if index == 0 { bounds.low } else { separator };
             let high = downlinks.get(index + 1).map(|&(next, _)| next).or(bounds.high);
-            if let Some(child) = children.next(self.pins, &self.tree.file)? {
+            if let Some(child) = children.next_pin()? {
                 self.visit(child, level - 1, KeyRange { low, high })?;
             }
         }
-        children.stop(self.pins);
         Ok(())
     }
 }

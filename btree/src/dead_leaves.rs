@@ -2,7 +2,7 @@
 //!
 //! A queue leaves a trail of such leaves at its head, and every scan would walk it until the next
 //! vacuum. A reader must not wait or fail for this, so it uses only pages that are in the pool and
-//! latches that are free. What it cannot do so, it postpones for a writer to [finish](BTree::tidy).
+//! latches that are free. What it cannot do so, it postpones for a writer to finish.
 
 use std::collections::BTreeSet;
 
@@ -48,7 +48,7 @@ impl BTree {
     }
 
     /// Finishes what scans have postponed, unless the tree is being vacuumed or checked.
-    pub fn tidy(&self, pins: &PinSet) -> Result<()> {
+    pub(crate) fn delete_postponed_leaves(&self, pins: &PinSet) -> Result<()> {
         if self.dead_leaves.lock().postponed.is_empty() && self.unlisted.lock().is_empty() {
             return Ok(());
         }

@@ -6,9 +6,11 @@
 
 use forescan_bufmgr::page::FLAGS_AT;
 use forescan_bufmgr::{At, PageMut, PageNo, Pin, PinSet, Result, WriteLatch, slotted};
+use forescan_index::ABOVE_ALL;
 
+use crate::BTree;
 use crate::node::{CHILD_SIZE, DELETED, LEFT_AT, Node, RIGHT_AT, Target, set_link};
-use crate::{BTree, KeyRange, Step};
+use crate::search::Descent;
 
 /// What became of an attempt to delete a leaf.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,14 +50,14 @@ impl BTree {
     ) -> Result<Deletion> {
         let (key, mut level) = (just_below(high_key), 1);
         loop {
-            let (mut step, wanted) = (Step::to_key(&key), (KeyRange::default(), level));
-            match self.try_reach(pins, &mut step, wanted, drop, |_, node, _| Ok(node.level()))? {
-                None => return Ok(Deletion::Missing(step.page())),
+            let mut descent = Descent::new(Target::At(&key), level);
+            match self.descend(pins, &mut descent, |_| (), |_, node| Ok(node.level()))? {
+                None => return Ok(Deletion::Missing(descent.page)),
                 Some(reached) if reached < level => return Ok(Deletion::Settled),
                 Some(_) => {}
             }
-            let Some(pin) = pins.try_pin(&self.file, step.page()) else {
-                return Ok(Deletion::Missing(step.page()));
+            let Some(pin) = pins.try_pin(&self.file, descent.page) else {
+                return Ok(Deletion::Missing(descent.page));
             };
             let Some(mut top) = latch(&pin) else { return Ok(Deletion::Busy) };
             let node = Node::parse(&top).at(&pin)?;
@@ -163,7 +165,7 @@ fn just_below(key: &[u8]) -> Vec<u8> {
     let mut below = key.to_vec();
     if let Some(last) = below.pop().and_then(|last| last.checked_sub(1)) {
         below.push(last);
-        below.resize(crate::ABOVE_ALL.len(), 0xFF);
+        below.resize(ABOVE_ALL.len(), 0xFF);
     }
     below
 }

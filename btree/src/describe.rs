@@ -1,14 +1,15 @@
 //! Lays out a page of a tree as text, for people. What a key's bytes mean is the caller's to say.
 
 use forescan_bufmgr::{Damage, Page, PageKind, PageNo};
+use forescan_index::split_entry;
 
 use crate::free_list::{FIRST_AT, LAST_AT};
 use crate::node::{NEXT_FREE_AT, Node, TOO_SHORT, link};
-use crate::{META, ROOT, split_entry};
+use crate::{META, ROOT};
 
 /// What page `number` is, and the lines that describe it. `values` spells out a key, or a separator,
 /// which is any beginning of an entry.
-pub fn describe(
+pub(crate) fn describe(
     page: &Page,
     number: PageNo,
     values: impl Fn(&[u8]) -> String,

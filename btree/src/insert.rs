@@ -22,9 +22,7 @@ enum Attempt {
 }
 
 impl BTree {
-    /// Adds an entry. Returns whether another may share its first `prefix` bytes, which is what a
-    /// unique index asks. `reusable_up_to` says up to when deleted pages are out of everybody's way.
-    pub fn insert(
+    pub(crate) fn add(
         &self,
         pins: &PinSet,
         entry: &[u8],

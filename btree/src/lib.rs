@@ -1,7 +1,7 @@
 //! Internal to forescan: B-link tree indexes.
 //!
-//! The tree is an ordered set of *entries*: byte strings whose last six bytes are a TID. A scan
-//! gets one leaf's matches at a time, as a [`Batch`], and holds nothing between batches.
+//! The tree is a B+ tree: an ordered set of entries, all of them in its leaves. It is an
+//! [`AccessMethod`], which hands a scan one leaf's matches at a time.
 //!
 //! ```text
 //!                 ┌──────── root ────────┐           page 1, never a leaf
@@ -17,7 +17,6 @@
 
 #![forbid(unsafe_code)]
 
-mod batch;
 mod build;
 mod check;
 mod dead_leaves;
@@ -26,28 +25,20 @@ mod describe;
 mod free_list;
 mod insert;
 mod node;
+mod scan;
 mod search;
-mod sort;
-mod tape;
+mod upcoming;
 mod vacuum;
 
 use std::sync::Arc;
 
-pub use batch::{Batch, Item};
-pub use build::Builder;
+use build::Builder;
 use dead_leaves::DeadLeaves;
-pub use describe::describe;
-use forescan_bufmgr::{PageNo, PagedFile, Tid};
+use forescan_bufmgr::{Damage, Lsn, Page, PageNo, PagedFile, PinSet, Pool, Result, Tid};
+use forescan_index::{AccessMethod, Batch, Capabilities, Load, MAX_KEY, Search, SortedEntries};
+use forescan_index::{EachEntry, Upcoming, WhileLatched};
 pub use node::Node;
 use parking_lot::Mutex;
-pub use search::{Direction, KeyRange, Step};
-pub use sort::{Sorted, Sorter};
-
-/// The longest key. A page holds three entries of this size, and a high key.
-pub const MAX_KEY: usize = 2000;
-
-/// A key above every entry.
-pub const ABOVE_ALL: &[u8] = &[0xFF; MAX_KEY + Tid::SIZE + 1];
 
 const META: PageNo = PageNo(0);
 const ROOT: PageNo = PageNo(1);
@@ -63,7 +54,7 @@ pub struct BTree {
 }
 
 impl BTree {
-    /// The tree in a file that a [`Builder`] wrote.
+    /// The tree in a file, which is empty if the tree is still to be built.
     pub fn open(file: Arc<PagedFile>) -> Self {
         Self {
             file,
@@ -72,16 +63,81 @@ impl BTree {
             unlisted: Mutex::default(),
         }
     }
-
-    /// The tree's file.
-    #[inline]
-    pub fn file(&self) -> &Arc<PagedFile> {
-        &self.file
-    }
 }
 
-/// An entry's key and TID.
-#[inline]
-pub fn split_entry(entry: &[u8]) -> Option<(&[u8], Tid)> {
-    entry.split_last_chunk().map(|(key, tid)| (key, Tid::from_bytes(tid)))
+impl AccessMethod for BTree {
+    fn file(&self) -> &Arc<PagedFile> {
+        &self.file
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            is_ordered: true,
+            scans_backward: true,
+            returns_keys: true,
+            longest_key: MAX_KEY,
+        }
+    }
+
+    fn next_batch(
+        &self,
+        pins: &PinSet,
+        search: &Search<'_>,
+        batch: &mut Batch,
+        while_latched: WhileLatched<'_>,
+    ) -> Result<Load> {
+        self.load(pins, search, batch, while_latched)
+    }
+
+    fn upcoming_pages(
+        &self,
+        pins: &PinSet,
+        search: &Search<'_>,
+        each: &mut dyn FnMut(Upcoming<'_>),
+    ) -> Result<()> {
+        self.list_leaves(pins, search, each)
+    }
+
+    fn kill_items(&self, pins: &PinSet, batch: &Batch, dead: &mut [Tid]) {
+        self.mark_dead(pins, batch, dead);
+    }
+
+    fn insert(
+        &self,
+        pins: &PinSet,
+        entry: &[u8],
+        prefix: usize,
+        reusable_up_to: &dyn Fn() -> Lsn,
+    ) -> Result<bool> {
+        self.add(pins, entry, prefix, reusable_up_to)
+    }
+
+    fn bulk_delete(&self, pins: &PinSet, is_dead: &dyn Fn(Tid) -> bool) -> Result<()> {
+        self.vacuum(pins, is_dead)
+    }
+
+    fn tidy(&self, pins: &PinSet) -> Result<()> {
+        self.delete_postponed_leaves(pins)
+    }
+
+    fn build(&self, pool: &Pool, entries: &mut dyn SortedEntries) -> Result<()> {
+        let mut builder = Builder::new(pool, self.file.clone())?;
+        while let Some(entry) = entries.next_entry()? {
+            builder.push(entry)?;
+        }
+        builder.finish()
+    }
+
+    fn check(&self, pins: &PinSet, each: EachEntry<'_>) -> Result<()> {
+        self.check_pages(pins, each)
+    }
+
+    fn describe(
+        &self,
+        page: &Page,
+        number: PageNo,
+        values: &dyn Fn(&[u8]) -> String,
+    ) -> std::result::Result<(String, Vec<String>), Damage> {
+        describe::describe(page, number, values)
+    }
 }

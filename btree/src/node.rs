@@ -8,13 +8,10 @@
 //!            on an inner page, a separator and a child u32. The first separator is ignored.
 //! ```
 
-use std::cmp::Ordering;
-
 use forescan_bufmgr::page::{FLAGS_AT, field};
 use forescan_bufmgr::slotted::{self, OWNER_AT, Slot, Slots, Slotted};
 use forescan_bufmgr::{Damage, Page, PageKind, PageMut, PageNo, Tid, cpu_prefetch};
-
-use crate::MAX_KEY;
+use forescan_index::{Direction, KeyRange, MAX_KEY, compare, split_entry};
 
 const LEVEL_AT: usize = 6;
 pub(crate) const LEFT_AT: usize = OWNER_AT;
@@ -36,20 +33,6 @@ type Checked<T> = Result<T, Damage>;
 pub struct Node<'a> {
     pub(crate) slotted: Slotted<'a>,
     high_key: &'a [u8],
-}
-
-/// Byte order. Most keys differ within eight bytes, which is far quicker than calling `memcmp`.
-#[inline(always)]
-pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
-    match (a.first_chunk::<8>(), b.first_chunk::<8>()) {
-        (Some(x), Some(y)) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
-        (Some(_), Some(_)) if a.len() > 8 && b.len() > 8 => a[8..].cmp(&b[8..]),
-        (Some(_), Some(_)) => a.len().cmp(&b.len()),
-        _ => {
-            let difference = a.iter().zip(b).find(|(x, y)| x != y);
-            difference.map_or_else(|| a.len().cmp(&b.len()), |(x, y)| x.cmp(y))
-        }
-    }
 }
 
 impl<'a> Node<'a> {
@@ -126,6 +109,11 @@ impl<'a> Node<'a> {
     #[inline]
     pub fn entry(self, index: usize) -> Checked<&'a [u8]> {
         self.slotted.item(self.slot(index))
+    }
+
+    /// The TID in a leaf's entry.
+    pub(crate) fn tid(self, index: usize) -> Checked<Tid> {
+        Ok(split_entry(self.entry(index)?).ok_or(TOO_SHORT)?.1)
     }
 
     /// An inner page's separator and child: the child holds the keys from the separator on.
@@ -238,7 +226,16 @@ pub(crate) enum Target<'k> {
     Below(Option<&'k [u8]>),
 }
 
-impl Target<'_> {
+impl<'k> Target<'k> {
+    /// Where a scan of `range` begins.
+    #[inline]
+    pub(crate) fn start_of(range: KeyRange<'k>, direction: Direction) -> Self {
+        match direction {
+            Direction::Forward => Self::At(range.low),
+            Direction::Backward => Self::Below(range.high),
+        }
+    }
+
     /// Whether the target is in the part of the key space that begins at `boundary`.
     #[inline(always)]
     pub(crate) fn is_past(self, boundary: &[u8]) -> bool {

@@ -6,24 +6,24 @@
 use std::collections::VecDeque;
 
 use forescan_bufmgr::{At, PageNo, PageSequence, PinSet, Result, Tid, pause};
+use forescan_index::{Direction, KeyBuf, KeyRange};
 
+use crate::BTree;
 use crate::insert::remove_entries;
-use crate::node::Node;
-use crate::{BTree, Direction, KeyRange, Step, split_entry};
+use crate::node::{Node, Target};
+use crate::search::Descent;
+use crate::upcoming::list_children;
 
 impl BTree {
-    /// Removes every entry whose TID `is_dead`, and those that scans have marked.
-    pub fn vacuum(&self, pins: &PinSet, is_dead: impl Fn(Tid) -> bool) -> Result<()> {
+    pub(crate) fn vacuum(&self, pins: &PinSet, is_dead: impl Fn(Tid) -> bool) -> Result<()> {
         let _vacuuming = self.vacuuming.lock();
         let unwanted = |node: Node<'_>, index: usize| {
-            let tid = node.entry(index).ok().and_then(split_entry).map(|(_, tid)| tid);
-            node.is_dead(index) || tid.is_some_and(&is_dead)
+            node.is_dead(index) || node.tid(index).is_ok_and(&is_dead)
         };
-        let mut hints = PageSequence::new(self.leaves(pins));
+        let mut hints = PageSequence::new(pins, &self.file, self.leaves(pins));
         let (mut next, mut hops) = (Some(self.locate(pins, &[], 0)?), 0);
         while let Some(page) = next {
-            let hinted =
-                if hints.peek() == Some(page) { hints.next(pins, &self.file)? } else { None };
+            let hinted = if hints.peek() == Some(page) { hints.next_pin()? } else { None };
             let pin = hinted.map_or_else(|| pins.pin(&self.file, page), Ok)?;
             self.count_hop(&mut hops, &pin)?;
             let mut latch = pin.write();
@@ -41,18 +41,24 @@ impl BTree {
             pins.pool().log().map_or(Ok(()), |log| log.relieve())?;
             pause::point("vacuum: between leaves");
         }
-        hints.stop(pins);
         Ok(())
     }
 
     /// All leaves, as their parents list them. An error ends the list: it is only a hint.
     fn leaves<'a>(&'a self, pins: &'a PinSet) -> impl Iterator<Item = PageNo> + 'a {
-        let (mut leaves, mut next) = (VecDeque::new(), Some(Step::start(Direction::Forward)));
+        let (mut leaves, mut rest) = (VecDeque::new(), Some(KeyBuf::new()));
         std::iter::from_fn(move || {
             while leaves.is_empty() {
-                let all = (KeyRange::default(), Direction::Forward);
-                let list = |step: &mut Step| self.try_list_leaves(pins, step, all, &mut leaves);
-                next = self.insist(pins, &mut next.take()?, list).ok()?;
+                let low = rest.take()?;
+                let range = KeyRange { low: &low, high: None };
+                let listed = self.reach(pins, Descent::new(Target::At(&low), 1), |pin, parent| {
+                    rest = parent.high_key().map(KeyBuf::from_slice);
+                    list_children(parent, range, Direction::Forward, None, &mut |leaf| {
+                        leaves.push_back(leaf.page);
+                    })
+                    .at(pin)
+                });
+                listed.ok()?;
             }
             leaves.pop_front()
         })

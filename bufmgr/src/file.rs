@@ -19,7 +19,7 @@ use crate::{Error, FileId, PAGE_SIZE, Page, PageId, PageNo, Result, page};
 pub enum Role {
     /// Rows, or pieces of long rows.
     Heap,
-    /// A B-tree.
+    /// An index.
     Index,
 }
 
@@ -92,8 +92,9 @@ impl PagedFile {
         fits.then_some(PageNo(pages)).ok_or_else(|| Box::new(Error::FileFull(self.path().into())))
     }
 
+    /// The id of one of its pages.
     #[inline]
-    pub(crate) fn page_id(&self, page: PageNo) -> PageId {
+    pub fn page_id(&self, page: PageNo) -> PageId {
         PageId::new(self.id, page)
     }
 

@@ -81,7 +81,7 @@ impl Notice {
 /// Guards a frame's bytes: a reader-writer lock whose writers also wait for glimpses.
 pub(crate) struct Latch {
     bytes: RwLock<Buffer>,
-    /// Set only under a read lock, and cleared only under the write lock.
+    /// Set only while nobody may change the bytes, and cleared only under the write lock.
     is_open: AtomicBool,
 }
 
@@ -114,9 +114,19 @@ impl Latch {
         guard
     }
 
-    /// Gives up on an open page too, as closing it may mean waiting.
+    /// Gives up rather than wait, for the lock or for a glimpse.
     pub(crate) fn try_write(&self) -> Option<RwLockWriteGuard<'_, Buffer>> {
-        self.bytes.try_write().filter(|_| !self.is_open())
+        let guard = self.bytes.try_write()?;
+        if self.is_open() {
+            self.is_open.store(false, Relaxed);
+            fence(SeqCst);
+            if NOTICES.iter().any(|notice| notice.names(self)) {
+                // The next writer must wait for that glimpse too.
+                self.is_open.store(true, Release);
+                return None;
+            }
+        }
+        Some(guard)
     }
 
     #[inline]
@@ -151,6 +161,13 @@ impl Latch {
 pub struct OpenPage<'a> {
     pub(crate) frame: &'a Frame,
     pub(crate) id: PageId,
+}
+
+impl OpenPage<'_> {
+    /// Whether the page will have to be written anyway.
+    pub fn is_dirty(self) -> bool {
+        self.frame.state().is_dirty()
+    }
 }
 
 /// Keeps some pages in their frames and their bytes still, like a pin and a read latch on each.

@@ -3,6 +3,7 @@
 //! Logging cannot fail and does no I/O, so a change is never left half made. Callers do everything
 //! that can fail before their first edit.
 
+use std::cell::Cell;
 use std::ops::{Deref, Range};
 
 use forescan_aio::Buffer;
@@ -12,6 +13,11 @@ use crate::page::{self, as_page, as_page_mut};
 use crate::redo::{self, Edits};
 use crate::sync::{RwLockReadGuard, RwLockWriteGuard};
 use crate::{Page, PageMut, Pin, Pool};
+
+thread_local! {
+    /// Lent to each write latch in turn, so that logging allocates nothing.
+    static SPARE_EDITS: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
 
 /// Keeps a page's bytes still.
 pub struct ReadLatch<'a>(pub(crate) RwLockReadGuard<'a, Buffer>);
@@ -50,7 +56,7 @@ impl<'a> WriteLatch<'a> {
     #[inline]
     pub(crate) fn new(pin: &'a Pin<'a>, bytes: RwLockWriteGuard<'a, Buffer>) -> Self {
         let mut change = Change::default();
-        change.edits.encoded = pin.spare_edits().take();
+        change.edits.encoded = SPARE_EDITS.try_with(Cell::take).unwrap_or_default();
         Self { pin, bytes, change }
     }
 
@@ -164,7 +170,8 @@ impl Drop for WriteLatch<'_> {
     #[inline]
     fn drop(&mut self) {
         if self.change.edits.is_empty() {
-            self.pin.spare_edits().set(std::mem::take(&mut self.change.edits.encoded));
+            let spare = std::mem::take(&mut self.change.edits.encoded);
+            let _ = SPARE_EDITS.try_with(|kept| kept.set(spare));
         } else {
             // Only a panic gets here. The half-made change must never reach the disk, and no
             // page is written once the log has stopped.

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //!  PinSet ──pin──▶ Pin ──latch──▶ ReadLatch / WriteLatch ──log──▶ wal
-//!    │                                 │
+//!                                      │
 //!  ReadStream ──reads ahead──▶ Pool: frames, page table, clock ◀──▶ aio
 //! ```
 //!
@@ -27,6 +27,7 @@ mod pin_counts;
 mod pins;
 mod pool;
 pub mod redo;
+mod scan_io;
 pub mod slotted;
 mod stats;
 mod stream;
@@ -45,6 +46,7 @@ pub use latch::{ReadLatch, WriteLatch};
 pub use page::{PAGE_SIZE, Page, PageKind, PageMut};
 pub use pins::{Pin, PinSet};
 pub use pool::{Pool, Settings};
+pub use scan_io::ScanIo;
 pub use stats::IoStats;
-pub use stream::{Demand, Next, PageSequence, ReadStream, Source};
+pub use stream::{Demand, Intake, PageSequence, ReadStream, Stop};
 pub use trace::{Event, Listener};

@@ -1,15 +1,14 @@
 //! Pins, and the set that owns them.
 //!
-//! Each scan or writer has a [`PinSet`]. It holds one shared pin a page however often it is asked,
-//! keeps the owner's statistics, and releases everything when it is dropped.
+//! Each scan or writer has a [`PinSet`] of private refcounts. It holds one shared pin a page however
+//! often it is asked, and releases everything when it is dropped.
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use crate::frame::{Frame, FrameId, Status};
 use crate::pin_counts::PinCounts;
-use crate::stream::Traffic;
-use crate::{Demand, Error, IoStats, Page, PageId, PageNo, PagedFile, Pool, ReadLatch, Result};
+use crate::{Error, Page, PageId, PageNo, PagedFile, Pool, ReadLatch, Result};
 use crate::{OpenPage, WriteLatch, cpu_prefetch};
 
 /// The pins of one scan or writer.
@@ -17,23 +16,13 @@ pub struct PinSet {
     pool: Arc<Pool>,
     counts: RefCell<PinCounts<FrameId>>,
     most_pinned: Cell<usize>,
-    /// Lent to each write latch in turn, so that logging allocates nothing.
-    spare_edits: Cell<Vec<u8>>,
-    pub(crate) traffic: RefCell<Traffic>,
 }
 
 impl PinSet {
     /// An empty set. It allocates nothing.
     #[inline]
     pub fn new(pool: &Arc<Pool>) -> Self {
-        let traffic = RefCell::new(Traffic::new(pool.settings()));
-        Self {
-            pool: pool.clone(),
-            counts: RefCell::default(),
-            most_pinned: Cell::new(0),
-            spare_edits: Cell::default(),
-            traffic,
-        }
+        Self { pool: pool.clone(), counts: RefCell::default(), most_pinned: Cell::new(0) }
     }
 
     /// The pool that the pins are in.
@@ -42,16 +31,9 @@ impl PinSet {
         &self.pool
     }
 
-    /// Says how much of what its sources name the owner is going to use.
-    pub fn set_demand(&self, demand: Demand) {
-        self.traffic.borrow_mut().pace.set_demand(demand);
-    }
-
-    /// The owner's counters so far.
-    pub fn stats(&self) -> IoStats {
-        let traffic = self.traffic.borrow();
-        let max_pinned = traffic.stats.max_pinned.max(self.most_pinned.get() as u64);
-        IoStats { max_pinned, pages_unused: traffic.pace.unused(), ..traffic.stats }
+    /// The most pages that it has held at once.
+    pub fn most_pinned(&self) -> usize {
+        self.most_pinned.get()
     }
 
     /// Pins a page if it is in the pool and ready. Never blocks.
@@ -73,7 +55,7 @@ impl PinSet {
     /// Pins a page, reading it if need be.
     #[inline]
     pub fn pin<'a>(&'a self, file: &'a PagedFile, page: PageNo) -> Result<Pin<'a>> {
-        self.try_pin(file, page).map_or_else(|| self.wait_for(file, page, || false), Ok)
+        self.try_pin(file, page).map_or_else(|| self.pin_missing(file, page), Ok)
     }
 
     /// Finds a page that has been [opened](Pin::open), for a [`Glimpse`](crate::Glimpse), and starts
@@ -157,11 +139,6 @@ impl Pin<'_> {
     #[inline]
     pub(crate) fn id(&self) -> PageId {
         self.file.page_id(self.page)
-    }
-
-    #[inline]
-    pub(crate) fn spare_edits(&self) -> &Cell<Vec<u8>> {
-        &self.set.spare_edits
     }
 
     pub(crate) fn pool(&self) -> &Pool {

@@ -1,8 +1,8 @@
-//! What one owner of pins has cost, in reads and waits.
+//! What one scan has cost, in reads and waits.
 
 use std::time::Duration;
 
-/// The counters of a [`PinSet`](crate::PinSet) and of its read streams.
+/// The counters of a [`ScanIo`](crate::ScanIo) and of its read streams.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct IoStats {
     /// Pages read from heap files.
@@ -11,13 +11,13 @@ pub struct IoStats {
     pub index_pages_read: u64,
     /// Read requests issued.
     pub reads: u64,
-    /// Pages that sources named.
+    /// Pages that the scan named.
     pub page_requests: u64,
     /// Of those, the ones already in the window.
     pub repeats: u64,
     /// Of those, the ones already in the pool, or on their way.
     pub hits: u64,
-    /// Times that the owner blocked on a read.
+    /// Times that the scan blocked on a read.
     pub waits: u64,
     /// For how long.
     pub wait_time: Duration,
@@ -27,9 +27,9 @@ pub struct IoStats {
     pub max_pinned: u64,
     /// Pages read ahead and not used.
     pub pages_unused: u64,
-    /// Times that a source paused.
+    /// Times that the look-ahead paused.
     pub pauses: u64,
-    /// Times that a source was allowed to yield.
+    /// Times that it was allowed to yield.
     pub yields: u64,
     /// Times that a window was thrown away.
     pub resets: u64,

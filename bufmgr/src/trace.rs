@@ -1,15 +1,16 @@
-//! Tells a listener what one owner of pins did, and when.
+//! Tells a listener what one scan did, and when.
 //!
-//! Events are noted where they happen, on any thread, and handed over later, on the owner's thread
+//! Events are noted where they happen, on any thread, and handed over later, on the scan's thread
 //! and with no latch held. So no listener can hold up a read, or leave one half issued.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use forescan_aio::{Disk, Read};
 use parking_lot::Mutex;
 
-use crate::{PageNo, PagedFile, PinSet, Role};
+use crate::{PageNo, PagedFile, Role, ScanIo};
 
 // The `forescan` crate exports this type, so it must stay compatible.
 /// Times count from the opening of the scan. `in_index` says whether the event concerns the index's
@@ -135,10 +136,20 @@ impl Tracer {
 
     /// Notes a wait that ends now, and hands over, as a scan may wait often between two touches.
     #[cold]
-    pub(crate) fn note_wait(&mut self, role: Role, PageNo(page): PageNo, span: [Duration; 2]) {
-        let [start, end] = span.map(|time| time.saturating_sub(self.notes.opened));
+    pub(crate) fn note_wait(&mut self, role: Role, PageNo(page): PageNo, span: Range<Duration>) {
+        let [start, end] = self.since_opening(span);
         self.note(role, |_, in_index| Event::Wait { start, end, in_index, page });
         self.hand_over();
+    }
+
+    #[cold]
+    pub(crate) fn note_demand_read(&self, role: Role, PageNo(page): PageNo, span: Range<Duration>) {
+        let ([start, end], pages, ahead) = (self.since_opening(span), 1, false);
+        self.note(role, |_, in_index| Event::Read { start, end, in_index, page, pages, ahead });
+    }
+
+    fn since_opening(&self, span: Range<Duration>) -> [Duration; 2] {
+        [span.start, span.end].map(|time| time.saturating_sub(self.notes.opened))
     }
 
     /// Makes a read ahead note itself when it ends.
@@ -171,36 +182,27 @@ impl Drop for Tracer {
     }
 }
 
-impl PinSet {
-    /// Gives `listener` all that the owner does from now on, timed from `opened` on the disk's clock.
-    pub fn trace(&self, opened: Duration, listener: Listener) {
-        let notes = Notes { disk: self.pool().disk().clone(), opened, events: Mutex::default() };
-        let tracer = Tracer { notes: Arc::new(notes), listener, window: (0, 0) };
-        self.traffic.borrow_mut().tracer = Some(Box::new(tracer));
+impl ScanIo {
+    /// Gives `listener` all that the scan does from now on, timed from `opened` on the disk's clock.
+    pub fn trace(&mut self, disk: &Disk, opened: Duration, listener: Listener) {
+        let notes = Notes { disk: disk.clone(), opened, events: Mutex::default() };
+        self.tracer = Some(Box::new(Tracer { notes: Arc::new(notes), listener, window: (0, 0) }));
     }
 
     /// Whether anyone is listening.
+    #[inline]
     pub fn is_traced(&self) -> bool {
-        self.traffic.borrow().tracer.is_some()
+        self.tracer.is_some()
     }
 
-    /// Notes that the owner has used these pages, if it is traced. No latch may be held.
+    /// Notes that the scan has used these pages, if it is traced. No latch may be held.
     #[inline]
-    pub fn touch(&self, file: &PagedFile, pages: impl IntoIterator<Item = PageNo>) {
-        if let Some(tracer) = &mut self.traffic.borrow_mut().tracer {
+    pub fn touch(&mut self, file: &PagedFile, pages: impl IntoIterator<Item = PageNo>) {
+        if let Some(tracer) = &mut self.tracer {
             let (at, in_index) = (tracer.notes.now(), file.role == Role::Index);
             let touches = pages.into_iter().map(|PageNo(page)| Event::Touch { at, in_index, page });
             tracer.notes.events.lock().extend(touches);
             tracer.hand_over();
         }
-    }
-
-    /// Does the blocking `read` of one page, and notes it if the owner is traced.
-    pub(crate) fn timed<T>(&self, role: Role, PageNo(page): PageNo, read: impl FnOnce() -> T) -> T {
-        let Some(tracer) = &self.traffic.borrow().tracer else { return read() };
-        let (start, outcome) = (tracer.notes.now(), read());
-        let (pages, ahead) = (1, false);
-        tracer.note(role, |end, in_index| Event::Read { start, end, in_index, page, pages, ahead });
-        outcome
     }
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 
 use forescan_aio::Disk;
+use forescan_bufmgr::PinSet;
 use parking_lot::Mutex;
 
 use crate::storage::Storage;
@@ -160,7 +161,7 @@ impl Database {
     pub fn open_table(&self, name: &str) -> Result<Table> {
         let table = self.storage().table(name)?;
         // So that index-only scans never wait for it. If it is damaged, whatever needs it says so.
-        let _ = table.heap.rows.map(&self.storage().thorough_pins());
+        let _ = table.heap.rows.map(&PinSet::new(&self.storage().pool));
         Ok(Table::untyped_from(self, table))
     }
 

@@ -78,7 +78,7 @@ impl<R> Index<R> {
         let pin = pin_existing(&pins, index.file(), number, ("index", self.name()))?;
         let latch = pin.read();
         let key = |key: &[u8]| values::of_key(index, key);
-        let (kind, lines) = forescan_btree::describe(&latch, pin.page(), key).at(&pin)?;
+        let (kind, lines) = index.index.method.describe(&latch, pin.page(), &key).at(&pin)?;
         let header = header(index.file(), &pin, &latch, &kind);
         Ok(PageReport([header, vec![columns(&index.columns)], lines].concat()))
     }

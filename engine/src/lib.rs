@@ -46,6 +46,7 @@ pub use row::{ColumnRef, Record, Row, RowRef, TypedRow};
 pub use rust_decimal::Decimal;
 #[cfg(feature = "stream")]
 pub use scan::RowStream;
+pub use scan::{ColumnBatch, ColumnBatches, ColumnData, ColumnValues};
 pub use scan::{Cursor, Event, Join, JoinKind, Replay, Rows, Scan, Scannable, Stats, Token};
 pub use schema::{Column, IndexColumn, InvalidSchema, Schema, Type};
 pub use snapshot::Snapshot;

@@ -2,73 +2,86 @@
 
 use std::cell::Cell;
 use std::ops::Bound;
+use std::thread::LocalKey;
 
-use forescan_bufmgr::{PinSet, Tid};
-use forescan_executor::{Located, Ranges, probe};
-use forescan_heap::{OwnScans, Viewer};
+use forescan_bufmgr::{Demand, PinSet, ScanIo, Tid};
+use forescan_executor::Ranges;
+use forescan_heap::{Chunk, Fetch, FetchPlan, Field, Layout, OwnScans, Viewer};
 
-use crate::transaction::Shared;
-use crate::{Database, Error, Index, Key, Result, Row};
+use crate::storage::Storage;
+use crate::storage::catalog::{IndexState, TableState};
+use crate::{Result, ValueRef};
 
 thread_local! {
-    /// Kept from one look-up to the next, so that a look-up allocates nothing.
     static RANGES: Cell<Ranges> = Cell::default();
-    static ROW: Cell<Vec<u8>> = Cell::default();
 }
 
-pub(crate) struct LookUp<'a, R> {
-    pub(crate) db: &'a Database,
+/// Lends `work` a value that is kept from one call on this thread to the next, so that a look-up
+/// allocates nothing.
+#[inline]
+pub(crate) fn with_spare<S: Default, T>(
+    spare: &'static LocalKey<Cell<S>>,
+    work: impl FnOnce(&mut S) -> T,
+) -> T {
+    let mut value = spare.try_with(Cell::take).unwrap_or_default();
+    let outcome = work(&mut value);
+    let _ = spare.try_with(|kept| kept.set(value));
+    outcome
+}
+
+/// Who is looking, and for which columns of which table.
+pub(crate) struct LookUp<'a> {
+    pub(crate) storage: &'a Storage,
     pub(crate) pins: &'a PinSet,
     pub(crate) viewer: Viewer<'a>,
-    pub(crate) index: &'a Index<R>,
-    pub(crate) transaction: Option<(&'a Shared, &'a OwnScans)>,
+    /// The open scans of the looker's transaction.
+    pub(crate) scans: Option<&'a OwnScans>,
+    pub(crate) table: &'a TableState,
+    pub(crate) layout: &'a Layout,
+    pub(crate) fields: &'a [Field],
 }
 
-impl<R> LookUp<'_, R> {
-    /// Copies the first row with `key` into `row`, and says where its version is.
-    fn find(&self, key: impl Key, row: &mut Vec<u8>) -> Result<Option<Tid>> {
-        let (index, heap) = (self.index.state(), &self.index.table().state().heap);
-        let mut ranges = RANGES.try_with(Cell::take).unwrap_or_default();
-        ranges.clear();
-        ranges.push(&index.codec.columns, &index.datums(0, key.values())?, [Bound::Unbounded; 2]);
-        let (range, snapshots) = (ranges.get(0), &self.db.storage().transactions.snapshots);
-        // Found or not: that a key is absent is something read too.
-        self.transaction.inspect(|(shared, _)| shared.note_read(index.file().id(), range));
-        let horizon = || match self.transaction {
-            Some((_, scans)) => snapshots.horizon().with_own(scans.readers(self.viewer.own)),
-            None => snapshots.horizon(),
+impl LookUp<'_> {
+    /// Puts the first row with `key` into `row`, and says where its version is. `on_read` hears what
+    /// was looked for, found or not: that a key is absent is something read too.
+    #[inline]
+    pub(crate) fn by_key<'v>(
+        &self,
+        index: &IndexState,
+        key: impl Iterator<Item = ValueRef<'v>>,
+        on_read: impl FnOnce(forescan_index::KeyRange<'_>),
+        row: &mut Chunk,
+    ) -> Result<Option<Tid>> {
+        with_spare(&RANGES, |ranges| {
+            ranges.clear();
+            index.push_range(key, [Bound::Unbounded; 2], ranges)?;
+            on_read(ranges.get(0));
+            // The index may have a column that is newer than the layout.
+            let shape = (!index.index.capabilities.returns_keys).then(|| self.table.shape());
+            let layout = shape.as_ref().map_or(self.layout, |shape| &shape.layout);
+            self.fetch(row, |plan, row| index.index.look_up(plan, layout, ranges.get(0), row))
+        })
+    }
+
+    /// Like [`by_key`](Self::by_key), for the row that is indexed under `root`.
+    pub(crate) fn by_tid(&self, root: Tid, row: &mut Chunk) -> Result<Option<Tid>> {
+        let mut io = ScanIo::new(self.pins.pool(), Demand::All);
+        self.fetch(row, |plan, row| Fetch::default().row(plan, &mut io, root, row))
+    }
+
+    #[inline]
+    fn fetch(
+        &self,
+        row: &mut Chunk,
+        fetch: impl FnOnce(&FetchPlan<'_>, &mut Chunk) -> forescan_bufmgr::Result<Option<Tid>>,
+    ) -> Result<Option<Tid>> {
+        let Self { pins, viewer, fields, .. } = *self;
+        let horizon = &|| {
+            let own = self.scans.map(|scans| scans.readers(viewer.own)).unwrap_or_default();
+            self.storage.transactions.snapshots.horizon().with_own(own)
         };
-        let copy =
-            |root, page: forescan_heap::HeapPage<'_>| Located::copy(page, root, self.viewer, row);
-        let located = probe(self.pins, (heap, &index.index), range, horizon, copy)?;
-        let _ = RANGES.try_with(|kept| kept.set(ranges));
-        Ok(located.map(|located| located.complete(self.pins, heap, row)).transpose()?)
-    }
-
-    /// Like [`find`](Self::find), for a caller that means exactly one row.
-    pub(crate) fn find_unique(&self, key: impl Key, row: &mut Vec<u8>) -> Result<Option<Tid>> {
-        let index = self.index.state();
-        if !index.definition.is_unique || key.values().count() < index.codec.key_len {
-            return Err(Error::invalid(format!(
-                "many rows may have this key in index {:?}: give the whole key of a unique index, or use update_all or delete_all",
-                index.name
-            )));
-        }
-        self.find(key, row)
-    }
-
-    pub(crate) fn get(&self, key: impl Key) -> Result<Option<R>>
-    where
-        R: Row,
-    {
-        let mut bytes = ROW.try_with(Cell::take).unwrap_or_default();
-        let row = self
-            .find(key, &mut bytes)?
-            .map(|tid| self.index.table().decode((tid, &bytes)))
-            .transpose();
-        if bytes.capacity() <= 1 << 16 {
-            let _ = ROW.try_with(|kept| kept.set(bytes));
-        }
-        row
+        let (table, defaults) = (&*self.table.heap, self.layout.defaults());
+        row.reset(fields.iter().map(|field| field.kind));
+        Ok(fetch(&FetchPlan { table, fields, defaults, test: None, viewer, horizon, pins }, row)?)
     }
 }

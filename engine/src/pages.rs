@@ -3,7 +3,7 @@
 use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
-use forescan_bufmgr::{PageNo, PageSequence, PagedFile};
+use forescan_bufmgr::{PageNo, PageSequence, PagedFile, PinSet};
 
 use crate::Result;
 use crate::database::WeakDatabase;
@@ -68,10 +68,10 @@ impl Pages {
     /// Reads them into the cache, in order. If they do not all fit, some leave it again.
     pub fn prewarm(&self) -> Result<()> {
         let db = self.db.upgrade()?;
-        let pins = db.storage().thorough_pins();
+        let pins = PinSet::new(&db.storage().pool);
         for file in &self.files {
-            let mut pages = PageSequence::new(self.within(file).map(PageNo));
-            while pages.next(&pins, file)?.is_some() {}
+            let mut pages = PageSequence::new(&pins, file, self.within(file).map(PageNo));
+            while pages.next_pin()?.is_some() {}
         }
         Ok(())
     }

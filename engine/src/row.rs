@@ -78,7 +78,7 @@ impl Row for Record {
 /// ```
 #[derive(Clone, Copy)]
 pub struct RowRef<'a> {
-    row: forescan_executor::Row<'a>,
+    row: forescan_heap::Row<'a>,
     columns: &'a [Column],
 }
 
@@ -111,7 +111,7 @@ mod sealed {
 
 impl<'a> RowRef<'a> {
     #[inline(always)]
-    pub(crate) fn new(row: forescan_executor::Row<'a>, columns: &'a [Column]) -> Self {
+    pub(crate) fn new(row: forescan_heap::Row<'a>, columns: &'a [Column]) -> Self {
         Self { row, columns }
     }
 

@@ -1,26 +1,32 @@
 //! The description of a scan: which rows, which columns, and in which direction.
 //!
-//! `request` checks it and opens it. `run`, `cursor`, `join` and `stream` are the ways to get its rows.
+//! `request` checks it and opens it. `run`, `batches`, `cursor`, `join` and `stream` are the ways to
+//! get its rows.
 
+mod batches;
+mod conditions;
 mod cursor;
 mod join;
 mod replay;
 mod request;
 mod rows;
 mod run;
+mod split;
 mod stats;
 #[cfg(feature = "stream")]
 mod stream;
 mod token;
+mod unordered;
 
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
+pub use batches::{ColumnBatch, ColumnBatches, ColumnData, ColumnValues};
 pub use cursor::Cursor;
 use forescan_heap::Stamp;
 pub use join::{Join, JoinKind};
 pub use replay::Replay;
-use request::{Purpose, Request, push_range};
+use request::{Purpose, Request};
 pub use rows::Rows;
 use rows::Running;
 pub use stats::Stats;
@@ -30,7 +36,7 @@ pub use token::Token;
 
 use crate::transaction::Shared;
 use crate::{
-    AsValue, Column, Database, Error, Index, Key, Record, Result, RowRef, Table, TypedRow, ValueRef,
+    AsValue, Column, Database, Error, Index, Key, Record, Result, Table, TypedRow, ValueRef,
 };
 
 /// Something that a traced [`Scan`] or [`Replay`] did.
@@ -89,7 +95,7 @@ pub(crate) mod sealed {
 /// assert_eq!(ids(scan().prefix((3, 13)))?, [13]);
 /// assert_eq!(ids(scan().prefixes([1, 2]).reverse().limit_each(2))?, [92, 82, 91, 81]);
 /// assert_eq!(ids(scan().within("id", 98..))?, [98, 99]);
-/// assert_eq!(scan().filter(|row| row.get("total").is_ok_and(|total: f64| total > 89.5)).count()?, 10);
+/// assert_eq!(scan().try_filter(|row| Ok(row.get::<f64>("total")? > 89.5)).count()?, 10);
 /// assert_eq!(scan().select(["id"]).limit(1).collect()?, [[Value::U64(0)]]);
 /// # Ok::<(), forescan::Error>(())
 /// ```
@@ -108,23 +114,11 @@ impl<R> Scan<R> {
     ) -> Self {
         let (table, index) = source.parts();
         let readable = db.check_readable(snapshot.serial, table, index);
+        let index = index.map(|index| index.state().clone());
         let request = Request {
-            snapshot,
-            transaction,
-            index: index.map(|index| index.state().clone()),
             has_rows: matches!(readable, Ok(true)),
-            prefixes: None,
-            bounds: None,
-            conditions: Vec::new(),
-            filter: None,
-            reverse: false,
-            limit: None,
-            limit_each: None,
-            after: None,
-            to_the_end: false,
-            listener: None,
             error: readable.err(),
-            db: db.clone(),
+            ..Request::new(db, snapshot, transaction, index)
         };
         Self { table: table.clone(), request }
     }
@@ -153,7 +147,8 @@ impl<R> Scan<R> {
     }
 
     /// Only rows whose next index column, after any prefix, lies in this range of values. The range
-    /// runs from low to high even on a descending column, and NULL is in none that has a bound.
+    /// runs from low to high even on a descending column, and NULL is in none that has a bound. A number
+    /// that the column cannot hold is rounded towards the inside of the range.
     pub fn range<V: AsValue>(self, range: impl RangeBounds<V>) -> Self {
         self.ranges([range])
     }
@@ -171,27 +166,6 @@ impl<R> Scan<R> {
                 "a scan takes `range` or `ranges` once: use `within` for more",
             ));
         }
-        self
-    }
-
-    /// Only rows where some column of the index, included ones too, lies in this range. It is checked
-    /// in the index, so the table is not read for the others.
-    pub fn within<V: AsValue>(mut self, column: &str, range: impl RangeBounds<V>) -> Self {
-        let bounds = [range.start_bound(), range.end_bound()].map(|bound| bound.map(V::as_value));
-        match self.request.condition(column, bounds) {
-            Ok(condition) => self.request.conditions.push(condition),
-            Err(error) => self.fail(error),
-        }
-        self
-    }
-
-    /// Only rows that pass a test of the columns that the scan returns, so any [`select`](Self::select)
-    /// comes first. Limits count the rows that pass.
-    pub fn filter(mut self, mut keep: impl FnMut(RowRef<'_>) -> bool + Send + 'static) -> Self {
-        self.request.filter = Some(match self.request.filter.take() {
-            Some(mut earlier) => Box::new(move |row| earlier(row) && keep(row)),
-            None => Box::new(keep),
-        });
         self
     }
 

@@ -35,11 +35,13 @@ impl Snapshot {
         if !self.db.check_readable(self.view.serial, index.table(), Some(index))? {
             return Ok(None);
         }
-        let (pins, viewer) = (
-            PinSet::new(&self.db.storage().pool),
-            Viewer { view: &self.view, own: Stamp::default() },
-        );
-        LookUp { db: &self.db, pins: &pins, viewer, index, transaction: None }.get(key)
+        let (storage, table) = (self.db.storage(), index.table().state());
+        let (pins, viewer) =
+            (&PinSet::new(&storage.pool), Viewer { view: &self.view, own: Stamp::default() });
+        index.table().get(|layout, fields, row| {
+            let look_up = LookUp { storage, pins, viewer, scans: None, table, layout, fields };
+            look_up.by_key(index.state(), key.values(), |_| (), row)
+        })
     }
 
     /// The first row for each key, in the order given, with the reads overlapped.

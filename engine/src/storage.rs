@@ -25,7 +25,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use catalog::TableState;
 use forescan_aio::{Disk, Origin};
-use forescan_bufmgr::{Demand, PinSet, Pool};
+use forescan_bufmgr::Pool;
 use forescan_executor::Reader;
 use forescan_heap::Stamp;
 use forescan_wal::Wal;
@@ -140,13 +140,6 @@ impl Storage {
             snapshots: self.transactions.snapshots.clone(),
             pool: self.pool.clone(),
         }
-    }
-
-    /// For work that goes through all the pages that it names.
-    pub(crate) fn thorough_pins(&self) -> PinSet {
-        let pins = PinSet::new(&self.pool);
-        pins.set_demand(Demand::All);
-        pins
     }
 
     /// A counter that tells the application how some long work is going.

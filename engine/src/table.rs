@@ -5,9 +5,10 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use forescan_bufmgr::Tid;
-use forescan_heap::{Cells, Field};
+use forescan_heap::{Chunk, Datum, Field, Layout};
 
 use crate::database::WeakDatabase;
+use crate::look_up::with_spare;
 use crate::storage::catalog::{Shape, TableState};
 use crate::{
     Column, Database, Error, Index, IndexBuilder, Pages, Record, Result, Row, RowRef, Schema,
@@ -223,22 +224,44 @@ impl<R> Table<R> {
         )
     }
 
-    /// The row whose stored form is `bytes`.
-    pub(crate) fn decode(&self, (tid, bytes): (Tid, &[u8])) -> Result<R>
+    /// The row that `look_up` puts into a chunk, given the layout and the fields that this handle wants.
+    #[inline]
+    pub(crate) fn get(
+        &self,
+        look_up: impl for<'a> FnOnce(&'a Layout, &'a [Field], &mut Chunk) -> Result<Option<Tid>>,
+    ) -> Result<Option<R>>
     where
         R: Row,
     {
-        thread_local!(static CELLS: Cell<Cells> = Cell::default());
-        let (Binding { fields, shape, columns, .. }, mut cells) =
-            (&*self.binding, CELLS.try_with(Cell::take).unwrap_or_default());
-        let copied = cells.push_fields(fields, bytes, shape.layout.defaults());
-        copied.map_err(|damage| self.state().heap.rows.file().corrupt(tid.page, damage.0))?;
-        let row =
-            R::from_ref(RowRef::new(forescan_executor::Row::new(&cells, fields.len(), 0), columns));
-        cells.clear();
-        let _ = CELLS.try_with(|kept| kept.set(cells));
-        row
+        let Binding { fields, shape, columns, .. } = &*self.binding;
+        with_spare(&ROW, |chunk| {
+            let found = look_up(&shape.layout, fields, chunk)?;
+            let row = found.map(|_| R::from_ref(RowRef::new(chunk.row(0), columns)));
+            chunk.clear();
+            row.transpose()
+        })
     }
+
+    /// This handle's row, out of one that has all the table's columns.
+    pub(crate) fn narrow(&self, whole: forescan_heap::Row<'_>) -> Result<R>
+    where
+        R: Row,
+    {
+        let Binding { fields, positions, columns, .. } = &*self.binding;
+        with_spare(&ROW, |chunk| {
+            chunk.reset(fields.iter().map(|field| field.kind));
+            for (values, &position) in chunk.columns.iter_mut().zip(positions) {
+                values.push(whole.get(position).unwrap_or(Datum::Null));
+            }
+            let row = R::from_ref(RowRef::new(chunk.row(0), columns));
+            chunk.clear();
+            row
+        })
+    }
+}
+
+thread_local! {
+    static ROW: Cell<Chunk> = Cell::default();
 }
 
 impl<R> Clone for Table<R> {

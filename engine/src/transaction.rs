@@ -18,15 +18,16 @@ use std::time::Duration;
 pub(crate) use commit::Transactions;
 pub use conflict::ConflictReport;
 use conflict::Loss;
-use forescan_btree::KeyRange;
 use forescan_bufmgr::{FileId, PinSet, Tid};
-use forescan_heap::{OwnScans, Stamp, Viewer, Xid};
+use forescan_heap::{Chunk, Field, Layout, OwnScans, Stamp, Viewer, Xid};
+use forescan_index::KeyRange;
 use key_set::KeySet;
+use operation::Old;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use turns::Priority;
 
-use crate::look_up::LookUp;
+use crate::look_up::{LookUp, with_spare};
 use crate::storage::catalog::TableState;
 use crate::storage::records::RowCounts;
 use crate::{Database, Error, Index, Key, Result, Row, Scan, Scannable, Table, ValueRef};
@@ -233,20 +234,14 @@ impl Transaction {
         key: impl Key,
         change: impl FnOnce(&mut R),
     ) -> Result<bool> {
-        let mut bytes = Vec::new();
-        let Some(tid) = self.look_up(index)?.find_unique(key, &mut bytes)? else {
-            return Ok(false);
-        };
-        self.update_row(index.table(), (tid, &bytes), change).map(|()| true)
+        self.change_one(index, key, |tx, old| tx.update_row(index.table(), old, change))
     }
 
     /// Deletes the row that has `key` in a unique index. Returns whether there was one.
     pub fn delete<R>(&mut self, index: &Index<R>, key: impl Key) -> Result<bool> {
-        let mut bytes = Vec::new();
-        let Some(tid) = self.look_up(index)?.find_unique(key, &mut bytes)? else {
-            return Ok(false);
-        };
-        self.change_row(index.table().state(), Some((tid, &bytes)), NO_VALUES).map(|()| true)
+        self.change_one(index, key, |tx, old| {
+            tx.change_row(index.table().state(), Some(old), NO_VALUES)
+        })
     }
 
     /// Changes every row of one of this transaction's scans, and returns how many. If one fails,
@@ -268,36 +263,82 @@ impl Transaction {
     fn update_row<R: Row>(
         &mut self,
         table: &Table<R>,
-        old: (Tid, &[u8]),
+        old: Old<'_>,
         change: impl FnOnce(&mut R),
     ) -> Result<()> {
-        let mut row = table.decode(old)?;
+        let mut row = table.narrow(old.row)?;
         change(&mut row);
         self.change_row(table.state(), Some(old), Some((table.positions(), row.to_values())))
+    }
+
+    fn change_one<R>(
+        &mut self,
+        index: &Index<R>,
+        key: impl Key,
+        change: impl FnOnce(&mut Self, Old<'_>) -> Result<()>,
+    ) -> Result<bool> {
+        self.enter(index.table(), Some(index))?;
+        let (table, index) = (index.table().state(), index.state());
+        if !index.definition.is_unique || key.values().count() < index.codec.key_len {
+            return Err(Error::invalid(format!(
+                "many rows may have this key in index {:?}: give the whole key of a unique index, or use update_all or delete_all",
+                index.name
+            )));
+        }
+        let on_read =
+            |tx: &Self, range: KeyRange<'_>| tx.shared.note_read(index.file().id(), range);
+        self.change_found(
+            table,
+            |tx, look_up, row| look_up.by_key(index, key.values(), |range| on_read(tx, range), row),
+            change,
+        )
     }
 
     fn change_all<R>(
         &mut self,
         scan: Scan<R>,
-        mut change: impl FnMut(&mut Self, &Table<R>, (Tid, &[u8])) -> Result<()>,
+        mut change: impl FnMut(&mut Self, &Table<R>, Old<'_>) -> Result<()>,
     ) -> Result<u64> {
         let (table, mut rows) = scan.open_to_change(&self.shared)?;
-        let (mut bytes, mut changed) = (Vec::new(), 0);
+        let mut changed = 0;
         while let Some(root) = rows.next_tid()? {
-            let (heap, viewer) = (&table.state().heap, self.viewer());
-            if let Some(version) =
-                forescan_executor::read_row(&self.pins, heap, root, viewer, &mut bytes)?
-            {
-                change(self, &table, (version, &bytes))?;
-                changed += 1;
-            }
+            // The transaction may have changed the row since it described the scan.
+            let find = |_: &Self, look_up: &LookUp<'_>, row: &mut Chunk| look_up.by_tid(root, row);
+            changed += u64::from(
+                self.change_found(table.state(), find, |tx, old| change(tx, &table, old))?,
+            );
         }
         Ok(changed)
     }
 
+    /// Has `find` fetch all the columns of a row, and then `change` it. Returns whether there was one.
+    fn change_found(
+        &mut self,
+        table: &TableState,
+        find: impl FnOnce(&Self, &LookUp<'_>, &mut Chunk) -> Result<Option<Tid>>,
+        change: impl FnOnce(&mut Self, Old<'_>) -> Result<()>,
+    ) -> Result<bool> {
+        thread_local!(static OLD_ROW: Cell<Chunk> = Cell::default());
+        with_spare(&OLD_ROW, |chunk| {
+            let layout = &table.shape().layout;
+            let Some(version) = find(self, &self.look_up(table, layout, layout.fields()), chunk)?
+            else {
+                return Ok(false);
+            };
+            let outcome = change(self, Old { version, row: chunk.row(0) });
+            chunk.clear();
+            outcome.map(|()| true)
+        })
+    }
+
     /// The first row that has `key` in an index.
     pub fn get<R: Row>(&self, index: &Index<R>, key: impl Key) -> Result<Option<R>> {
-        self.look_up(index)?.get(key)
+        self.enter(index.table(), Some(index))?;
+        let on_read = |range: KeyRange<'_>| self.shared.note_read(index.state().file().id(), range);
+        index.table().get(|layout, fields, row| {
+            let look_up = self.look_up(index.table().state(), layout, fields);
+            look_up.by_key(index.state(), key.values(), on_read, row)
+        })
     }
 
     /// The first row for each key, in the order given, with the reads overlapped.
@@ -325,15 +366,14 @@ impl Transaction {
         scan
     }
 
-    fn look_up<'a, R>(&'a self, index: &'a Index<R>) -> Result<LookUp<'a, R>> {
-        self.enter(index.table(), Some(index))?;
-        Ok(LookUp {
-            db: &self.db,
-            pins: &self.pins,
-            viewer: self.viewer(),
-            index,
-            transaction: Some((&self.shared, &self.scans)),
-        })
+    fn look_up<'a>(
+        &'a self,
+        table: &'a TableState,
+        layout: &'a Layout,
+        fields: &'a [Field],
+    ) -> LookUp<'a> {
+        let (storage, pins, scans) = (self.db.storage(), &self.pins, Some(&self.scans));
+        LookUp { storage, pins, viewer: self.viewer(), scans, table, layout, fields }
     }
 
     /// Checks that a table can be read, and remembers that it was.

@@ -3,6 +3,7 @@
 //! `text` prints and parses values, and `coerce` fits one to a column's type. Neither ever loses a digit.
 //! How values are stored and ordered is not decided here.
 
+mod bound;
 mod coerce;
 mod convert;
 mod stored;
@@ -13,6 +14,7 @@ mod text;
 use std::fmt;
 
 pub use convert::{AsValue, FromValue, Key};
+pub(crate) use stored::date_of;
 
 use crate::{Date, Decimal, Timestamp, Type};
 

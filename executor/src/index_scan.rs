@@ -1,384 +1,398 @@
-//! A scan through an index: takes batches from the ring, and turns their items into chunks of rows.
+//! A scan through an index, in the index's order.
+//!
+//! ```text
+//!                  prefetch position ──page numbers──▶ read stream
+//!                          │                               ┆
+//! index ──batches──▶ ring ─┴─ scan position ──TIDs──▶ heap fetch ──columns──▶ chunk ──▶ caller
+//! ```
+//!
+//! All of it is one loop, [`Pipeline::fill_chunk`]. Each turn takes a [`step`](Pipeline::step), which
+//! never blocks: it loads a batch, or fetches a chunk of rows, or moves on to the next batch. If it
+//! needs a page that is not in the pool, it returns a *miss*. The loop then tops up the read streams,
+//! waits for that page, and takes the same step again. Nothing below the loop ever calls back into it.
 
 mod cursor;
-mod integers;
 mod look_ahead;
-mod ring;
-mod scout;
-mod walk;
-mod watchers;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use cursor::{Mark, Standing};
-use forescan_btree::{Direction, Item};
-use forescan_bufmgr::{Damage, Error, PinSet, Result, Tid};
-use integers::copy_integers;
-use look_ahead::LookAhead;
-use ring::Place;
-use walk::{Load, Walk};
+use forescan_bufmgr::{Damage, Error, Listener, PageNo, Result, ScanIo, Tid};
+use forescan_heap::{Fetch, Fetched, MOST_ROWS, Row, RowTest};
+use forescan_index::{Direction, KeyBuf, KeyRange, Load};
+use look_ahead::PrefetchPosition;
 
-use crate::chunk::{Chunk, MOST_ROWS};
-use crate::fetch::Fetcher;
-use crate::{Condition, Index, Plan, Ranges, ReadObserver, Row, ScanStats};
-
-/// What an index scan is given besides its [`Plan`].
-pub struct IndexPlan {
-    /// The index.
-    pub index: Arc<Index>,
-    /// What entries must satisfy besides lying in a range.
-    pub conditions: Vec<Condition>,
-    /// The most rows to return from each range.
-    pub limit_each: Option<u64>,
-    /// Whether the caller will ask for entries, or seek.
-    pub keep_entries: bool,
-    /// Told what has been read.
-    pub observer: Option<Arc<dyn ReadObserver>>,
-}
-
-/// The part of a scan that never changes.
-struct Context {
-    plan: Plan,
-    index: IndexPlan,
-    /// Where in the index each wanted column is, if all are there.
-    covered: Option<Vec<usize>>,
-    with_entries: bool,
-    /// Whether an observer or a trace hears of each chunk.
-    is_watched: bool,
-}
-
-impl Context {
-    fn is_index_only(&self) -> bool {
-        self.covered.is_some()
-    }
-}
+use crate::limit::Limit;
+use crate::output::Output;
+use crate::plan::Fixed;
+use crate::walk::{Loaded, Place, Walk};
+use crate::{Condition, Index, IndexSelection, Plan, ReadObserver, ScanStats};
 
 /// A scan of some ranges of an index.
 pub struct IndexScan {
-    pub(crate) chunk: Chunk,
-    context: Context,
+    pub(crate) pipeline: Pipeline,
+    fixed: Fixed,
+    /// The same index as the pipeline's, for pins to borrow its file from.
+    index: Arc<Index>,
+}
+
+/// The part of an index scan that changes.
+pub(crate) struct Pipeline {
+    pub(crate) output: Output,
     walk: Walk,
-    ahead: LookAhead,
-    fetcher: Fetcher,
+    fetch: Fetch,
+    /// The scan position: the first item that has not been made into a chunk.
+    place: Place,
+    /// The last batch that the scan position has entered.
+    entered: Option<u64>,
+    prefetch: PrefetchPosition,
+    limit: Limit,
+    /// The conditions that are left to check on the rows.
+    conditions: Vec<Condition>,
+    /// For an index-only scan, where in the index each wanted column is.
+    covered: Option<Vec<usize>>,
     standing: Standing,
     mark: Option<Mark>,
     /// The items that the chunk was made from end at the scan position, and are this many.
     chunk_items: usize,
+    /// It doubles, so that a caller who stops early has wasted no more copying than it has used.
     chunk_size: usize,
-    /// Items of the current batch that were found dead to all.
-    dead: Vec<u16>,
-    /// Where the reads that the observer has not yet heard of begin, unless at the range's start.
-    frontier: Option<Vec<u8>>,
-    last_entry: Vec<u8>,
+    observer: Option<Arc<dyn ReadObserver>>,
+    /// The range and the key up to which the observer has been told of the scan's reads.
+    frontier: Option<(usize, KeyBuf)>,
+    keeps_entries: bool,
+    last_entry: Option<KeyBuf>,
     returned_before_rescan: u64,
-    pins: PinSet,
+    io: ScanIo,
+}
+
+/// What came of one step.
+enum Step {
+    Moved,
+    Miss(Miss),
+    End,
+}
+
+/// A page that is needed now, and is not in the pool.
+#[derive(Clone, Copy)]
+enum Miss {
+    Index(PageNo),
+    Heap(PageNo),
 }
 
 impl IndexScan {
-    /// A scan of `ranges`, in the order given or its reverse. Nothing is read until the first row.
-    pub fn new(plan: Plan, index: IndexPlan, ranges: Ranges) -> Self {
+    /// A scan of a selection's ranges, in the order given or its reverse, with at most `limit_each`
+    /// rows from each. `keeps_entries` says whether the caller will ask for entries, or move the scan
+    /// about. Nothing is read until the first row.
+    pub fn new(
+        plan: Plan,
+        selection: IndexSelection,
+        limit_each: Option<u64>,
+        keeps_entries: bool,
+    ) -> Self {
+        let IndexSelection { index, ranges, mut conditions, observer } = selection;
+        let mut walk = Walk::new(index.clone(), ranges, plan.direction, &mut conditions);
+        let has_keys = index.capabilities.returns_keys;
+        let places = plan.columns.iter().map(|&column| index.codec.place_of(column));
         let covered: Option<Vec<_>> =
-            plan.columns.iter().map(|&column| index.index.codec.place_of(column)).collect();
-        let with_entries = covered.as_ref().is_some_and(|places| !places.is_empty())
-            || index.keep_entries
-            || index.observer.is_some()
-            || !index.conditions.is_empty();
-        let pins = PinSet::new(&plan.reader.pool);
-        pins.set_demand(plan.demand());
-        let direction = if plan.reverse { Direction::Backward } else { Direction::Forward };
-        Self {
-            chunk: Chunk::new(plan.columns.len()),
-            fetcher: Fetcher::new(&plan),
-            context: Context {
-                is_watched: index.observer.is_some(),
-                plan,
-                index,
-                covered,
-                with_entries,
-            },
-            walk: Walk { ranges, direction, ..Walk::default() },
-            ahead: LookAhead::default(),
+            if has_keys && conditions.is_empty() { places.collect() } else { None };
+        let reads_keys = covered.as_ref().is_some_and(|places| !places.is_empty());
+        walk.wants_keys |= has_keys && (reads_keys || keeps_entries || observer.is_some());
+        walk.wants_vm_bits = covered.is_some();
+        let pipeline = Pipeline {
+            output: Output::new(&plan),
+            walk,
+            fetch: Fetch::for_scan(true),
+            place: Place::default(),
+            entered: None,
+            prefetch: PrefetchPosition::default(),
+            limit: Limit::new(plan.limit, limit_each),
+            conditions,
+            covered,
             standing: Standing::Fresh,
             mark: None,
             chunk_items: 0,
             chunk_size: 1,
-            dead: Vec::new(),
+            observer,
             frontier: None,
-            last_entry: Vec::new(),
+            keeps_entries: keeps_entries && has_keys,
+            last_entry: None,
             returned_before_rescan: 0,
-            pins,
-        }
+            io: plan.new_io(),
+        };
+        Self { fixed: Fixed::new(plan, pipeline.covered.is_some()), pipeline, index }
     }
 
     /// Moves to the next row. After an error the scan has no more.
     #[inline(always)]
     pub fn advance(&mut self) -> Result<bool> {
-        if self.chunk.take() { Ok(true) } else { self.refill() }
+        if self.pipeline.output.take() { Ok(true) } else { self.refill() }
+    }
+
+    #[inline(never)]
+    fn refill(&mut self) -> Result<bool> {
+        let pipeline = &mut self.pipeline;
+        let filled = pipeline.fill_chunk(&self.fixed, &self.index);
+        if !matches!(filled, Ok(true)) {
+            pipeline.close_chunk();
+            pipeline.fetch.stream.advance(&mut pipeline.io, pipeline.place.position());
+            let standing = if filled.is_ok() { Standing::Ended } else { Standing::Failed };
+            pipeline.interrupt(&self.fixed, standing);
+        }
+        filled
     }
 
     /// The current row.
     #[inline(always)]
     pub fn row(&self) -> Row<'_> {
-        self.chunk.row()
-    }
-
-    fn current(&self) -> Option<(&ring::Slot, &Item)> {
-        let slot = self.walk.ring.get(self.walk.place.batch)?;
-        Some((slot, &slot.batch.items[usize::from(self.chunk.origin()?)]))
+        self.pipeline.output.row()
     }
 
     /// The TID that the current row is indexed under.
     pub fn tid(&self) -> Option<Tid> {
-        self.current().map(|(_, item)| item.tid)
+        self.pipeline.current().map(|(loaded, item)| loaded.batch.tids()[item])
     }
 
-    /// The current row's entry, if the scan keeps entries.
-    pub fn entry(&self) -> Option<&[u8]> {
-        self.current()
-            .filter(|_| self.context.with_entries)
-            .map(|(slot, item)| slot.batch.entry(item))
+    /// The current row's key, if the scan keeps entries.
+    #[inline]
+    pub fn key(&self) -> Option<&[u8]> {
+        self.pipeline.current().map(|(loaded, item)| loaded.batch.key(item))
     }
 
     /// The entry of the last row that the caller kept, even after the scan has ended.
-    pub fn last_entry(&self) -> Option<&[u8]> {
-        self.entry_in_chunk().or(Some(&self.last_entry[..]).filter(|entry| !entry.is_empty()))
-    }
-
-    fn entry_in_chunk(&self) -> Option<&[u8]> {
-        let slot = self
-            .walk
-            .ring
-            .get(self.walk.place.batch)
-            .filter(|_| self.context.index.keep_entries)?;
-        Some(slot.batch.entry(&slot.batch.items[usize::from(self.chunk.last_kept()?)]))
+    pub fn last_entry(&self) -> Option<KeyBuf> {
+        self.pipeline.last_entry_in_chunk().or_else(|| self.pipeline.last_entry.clone())
     }
 
     /// Which range the current row is in.
     #[inline]
     pub fn range(&self) -> Option<usize> {
-        self.current().map(|(slot, _)| slot.range)
+        self.pipeline.current().map(|(loaded, _)| loaded.range)
     }
 
     /// The index.
     pub fn index(&self) -> &Index {
-        &self.context.index.index
-    }
-
-    /// Whether rows come from the index alone, where their pages are all-visible.
-    pub fn is_index_only(&self) -> bool {
-        self.context.is_index_only()
+        &self.index
     }
 
     pub(crate) fn corrupt_leaf(&self, damage: Damage) -> Box<Error> {
-        let leaf = self.current().map(|(slot, _)| slot.batch.leaf());
-        self.index().tree.file().corrupt(leaf.unwrap_or_default(), damage.0)
+        let leaf = self.pipeline.current().map(|(loaded, _)| loaded.batch.page);
+        self.index.method.file().corrupt(leaf.unwrap_or_default(), damage.0)
     }
 
     pub(crate) fn plan(&self) -> &Plan {
-        &self.context.plan
+        &self.fixed.plan
+    }
+
+    pub(crate) fn trace(&mut self, opened: Duration, listener: Listener) {
+        self.pipeline.io.trace(self.fixed.pins.pool().disk(), opened, listener);
     }
 
     /// The counters so far.
     pub fn stats(&mut self) -> ScanStats {
-        self.count_used();
+        let pipeline = &mut self.pipeline;
+        pipeline.count_used();
         ScanStats {
-            io: self.pins.stats(),
-            rows: self.returned_before_rescan + self.walk.tally.returned + self.chunk.returned(),
-            heap_fetches: self.fetcher.heap_fetches,
-            index_searches: self.walk.searches,
+            io: pipeline.io.stats(&self.fixed.pins),
+            rows: pipeline.returned_before_rescan
+                + pipeline.limit.returned()
+                + pipeline.output.returned(),
+            heap_fetches: pipeline.fetch.visits,
+            index_searches: self.fixed.plan.spent.index_searches + pipeline.walk.searches,
         }
-    }
-
-    /// Rows that were only copied ahead into the chunk do not count as used.
-    fn count_used(&mut self) {
-        if let Some(origin) = self.chunk.origin() {
-            self.ahead
-                .count_used(&self.pins, Place { item: usize::from(origin) + 1, ..self.walk.place });
-        }
-    }
-
-    /// Counts the chunk's rows towards the limits, and empties it.
-    fn close_chunk(&mut self) {
-        let mut last_entry = std::mem::take(&mut self.last_entry);
-        self.entry_in_chunk().inspect(|&entry| entry.clone_into(&mut last_entry));
-        self.last_entry = last_entry;
-        let returned = self.chunk.returned();
-        let (tally, wasted) =
-            (&mut self.walk.tally, std::mem::take(&mut self.chunk_items) as u64 - returned);
-        tally.returned += returned;
-        tally.returned_in_range += returned;
-        tally.wasted += wasted;
-        tally.wasted_in_range += wasted;
-        self.chunk.clear();
-    }
-
-    #[inline(never)]
-    fn refill(&mut self) -> Result<bool> {
-        let filled = self.fill_chunk();
-        if !matches!(filled, Ok(true)) {
-            self.close_chunk();
-            self.ahead.count_used(&self.pins, self.walk.place);
-            self.interrupt(if filled.is_ok() { Standing::Ended } else { Standing::Failed });
-        }
-        filled
-    }
-
-    fn fill_chunk(&mut self) -> Result<bool> {
-        if self.standing != Standing::Running && !self.start()? {
-            return Ok(false);
-        }
-        while !self.chunk.take() {
-            self.close_chunk();
-            let owed =
-                |limit: Option<u64>, returned| limit.map_or(u64::MAX, |limit| limit - returned);
-            let owed_in_all = owed(self.context.plan.limit, self.walk.tally.returned);
-            let owed_in_range =
-                owed(self.context.index.limit_each, self.walk.tally.returned_in_range);
-            if owed_in_all == 0 {
-                return Ok(false);
-            }
-            let items =
-                self.walk.ring.get(self.walk.place.batch).map_or(0, |slot| slot.batch.items.len());
-            let most = owed_in_all.min(owed_in_range).min((items - self.walk.place.item) as u64);
-            if most > 0 {
-                self.copy_rows((most as usize).min(self.chunk_size))?;
-                self.chunk_size = (self.chunk_size * 2).min(MOST_ROWS);
-            } else if !self.next_batch(owed_in_range == 0)? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    /// Moves the scan position to the start of the next batch.
-    fn next_batch(&mut self, range_is_satisfied: bool) -> Result<bool> {
-        self.mark_dead_entries();
-        let batch = self.walk.place.batch;
-        let Some(slot) = self.walk.ring.get(batch) else { return Ok(false) };
-        let (range, onward) = (slot.range, slot.batch.next(self.walk.direction));
-        let in_range = slot.items_before_in_range + slot.batch.items.len() as u64;
-        let following = self.walk.ring.get(batch + 1).or(self
-            .walk
-            .loading
-            .as_ref()
-            .map(|loading| &*loading.slot));
-        let has_moved_on = following.map(|slot| slot.range != range);
-        match onward {
-            _ if range_is_satisfied => {
-                if has_moved_on == Some(false) && batch + 1 == self.walk.ring.end() {
-                    self.walk.abandon_load();
-                }
-            }
-            None => self.observe(None),
-            Some(step) if has_moved_on != Some(false) => {
-                // The look-ahead may have expected the range's limit to be met by now.
-                if has_moved_on.is_some() {
-                    self.ahead.count_used(&self.pins, self.walk.place);
-                    self.ahead.stop(&self.pins);
-                    self.walk.drop_batches(Some(batch));
-                }
-                self.walk.begin(step, range, in_range);
-            }
-            Some(_) => {}
-        }
-        if !self.enter(self.walk.place.next_batch())? {
-            return Ok(false);
-        }
-        if self.walk.ring.get(self.walk.place.batch).is_some_and(|slot| slot.range != range) {
-            let tally = &mut self.walk.tally;
-            (tally.returned_in_range, tally.wasted_in_range) = (0, 0);
-            tally.ranges_done += 1;
-            self.frontier = None;
-        }
-        self.trim_ring();
-        Ok(true)
-    }
-
-    /// Moves the scan position to `place`, loading its batch if need be.
-    fn enter(&mut self, place: Place) -> Result<bool> {
-        let Self { context, walk, ahead, pins, .. } = self;
-        let (file, mut _needed) = (context.index.index.tree.file(), None);
-        while walk.ring.end() <= place.batch {
-            match ahead.try_load(context, pins, walk)? {
-                Load::Done => {}
-                Load::End => return Ok(false),
-                Load::Missing(page) => {
-                    ahead.missed_index_page(context, pins, walk, page);
-                    _needed = Some(pins.wait_for(file, page, || {
-                        ahead.pump(context, pins, walk);
-                        ahead.is_index_page_pending(page)
-                    })?);
-                    pins.count_use(file, page);
-                }
-            }
-        }
-        walk.place = place;
-        if let Some(slot) = walk.ring.get(place.batch) {
-            slot.batch.path.iter().for_each(|&page| pins.count_use(file, page));
-        }
-        Ok(true)
-    }
-
-    /// Makes a chunk from up to `most` items at the scan position.
-    fn copy_rows(&mut self, most: usize) -> Result<()> {
-        let Self { context, walk, ahead, pins, fetcher, chunk, dead, .. } = self;
-        if ahead.is_running() {
-            pins.reap();
-            ahead.pump(context, pins, walk);
-        }
-        let (place, mut _needed) = (walk.place, None);
-        self.chunk_items = loop {
-            let Some(slot @ ring::Slot { batch, .. }) = walk.ring.get(place.batch) else { break 0 };
-            let mut done = copy_integers(context, slot, place.item..place.item + most, chunk);
-            if done == 0 {
-                let from_index = |item: &Item, chunk: &mut Chunk| {
-                    let (index, places) =
-                        (&context.index.index, context.covered.as_deref().unwrap_or_default());
-                    let entry = if places.is_empty() { &[] } else { batch.entry(item) };
-                    let decoded = index.codec.decode(places, entry, &mut chunk.cells);
-                    decoded.map_err(|damage| index.tree.file().corrupt(batch.leaf(), damage.0))
-                };
-                done = fetcher.fill(
-                    (&context.plan, pins),
-                    (&batch.items, place.item, most),
-                    from_index,
-                    chunk,
-                    dead,
-                )?;
-            }
-            if done > 0 {
-                break done;
-            }
-            let page = batch.items[place.item].tid.page;
-            ahead.missed_heap_page(context, pins, page);
-            _needed = Some(pins.wait_for(context.plan.table.rows.file(), page, || {
-                ahead.pump(context, pins, walk);
-                ahead.is_heap_page_pending(page)
-            })?);
-        };
-        drop(_needed);
-        self.walk.place.item += self.chunk_items;
-        if self.context.is_watched {
-            self.observe(Some(self.walk.place.item - 1));
-            self.report_touches();
-        }
-        Ok(())
-    }
-
-    fn mark_dead_entries(&mut self) {
-        if let Some(slot) = self.walk.ring.get(self.walk.place.batch)
-            && (!self.dead.is_empty() || slot.batch.is_dead_leaf())
-        {
-            let dead = self.dead.iter().map(|&item| &slot.batch.items[usize::from(item)]);
-            self.context.index.index.tree.mark_dead(&self.pins, &slot.batch, dead);
-        }
-        self.dead.clear();
     }
 }
 
 impl Drop for IndexScan {
     fn drop(&mut self) {
-        self.count_used();
-        self.mark_dead_entries();
+        self.pipeline.count_used();
+        self.pipeline.kill_dead_items(&self.fixed);
+    }
+}
+
+impl Pipeline {
+    /// Moves to the first row of the next chunk that has one. False if none has.
+    fn fill_chunk(&mut self, fixed: &Fixed, index: &Index) -> Result<bool> {
+        if self.standing != Standing::Running && !self.start(fixed) {
+            return Ok(false);
+        }
+        self.close_chunk();
+        // This keeps a page that was missed in the pool until the step has been taken again.
+        let mut _awaited = None;
+        while !self.output.take() {
+            _awaited = match self.step(fixed)? {
+                Step::Moved => None,
+                Step::Miss(miss) => Some(self.wait_for(fixed, index, miss)?),
+                Step::End => return Ok(false),
+            };
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    fn step(&mut self, fixed: &Fixed) -> Result<Step> {
+        if self.limit.is_met() {
+            return Ok(Step::End);
+        }
+        if self.place.batch == self.walk.ring.end() {
+            match self.walk.try_load(&fixed.pins, &fixed.plan.table.rows, &self.limit)? {
+                Some(Load::Done) => {}
+                Some(Load::Missing(page)) => return Ok(Step::Miss(Miss::Index(page))),
+                None => return Ok(Step::End),
+            }
+        }
+        if self.entered != Some(self.place.batch) {
+            self.enter_batch(fixed);
+        }
+        let left = self.batch().map_or(0, |loaded| loaded.batch.len() - self.place.item);
+        match left.min(self.limit.owed()).min(self.chunk_size) {
+            0 => self.leave_batch(fixed),
+            most => {
+                self.look_ahead(fixed);
+                if let Fetched::Miss(page) = self.fetch_chunk(fixed, most)? {
+                    return Ok(Step::Miss(Miss::Heap(page)));
+                }
+            }
+        }
+        Ok(Step::Moved)
+    }
+
+    /// The batch at the scan position.
+    #[inline]
+    fn batch(&self) -> Option<&Loaded> {
+        self.walk.ring.get(self.place.batch)
+    }
+
+    /// The current row's batch and item.
+    #[inline]
+    fn current(&self) -> Option<(&Loaded, usize)> {
+        self.batch().zip(self.output.item())
+    }
+
+    fn enter_batch(&mut self, fixed: &Fixed) {
+        self.entered = Some(self.place.batch);
+        if let Some(loaded) = self.walk.ring.get(self.place.batch) {
+            self.walk.count_use(&mut self.io, &loaded.batch);
+            self.limit.enter(loaded.range);
+        }
+        self.trim_ring(fixed);
+    }
+
+    /// Moves the scan position to the start of the next batch, which may still have to be loaded.
+    fn leave_batch(&mut self, fixed: &Fixed) {
+        self.kill_dead_items(fixed);
+        let Some(loaded) = self.batch() else { return };
+        let (range, range_goes_on) = (loaded.range, loaded.onward.is_some());
+        let next_range = self.walk.range_after(self.place.batch);
+        if self.limit.is_met_in_range() {
+            if next_range == Some(range) && self.place.batch + 1 == self.walk.ring.end() {
+                self.walk.abandon_load();
+            }
+        } else if !range_goes_on {
+            self.observe(None);
+        } else if next_range.is_some_and(|next| next != range) {
+            // The look-ahead expected the range's limit to be met by now, and has moved on.
+            self.fetch.stream.advance(&mut self.io, self.place.position());
+            self.stop_looking_ahead();
+            self.walk.keep_only(Some(self.place.batch));
+            self.place.batch = self.walk.ring.first();
+        }
+        self.place = Place::start_of(self.place.batch + 1);
+    }
+
+    /// Makes a chunk from up to `most` items at the scan position.
+    fn fetch_chunk(&mut self, fixed: &Fixed, most: usize) -> Result<Fetched> {
+        let Self { walk, fetch, conditions, output: Output { chunk, .. }, io, .. } = self;
+        let Some(loaded) = walk.ring.get(self.place.batch) else { return Ok(Fetched::Items(0)) };
+        let (index, layout) = (&*walk.course.index, &*fixed.plan.layout);
+        let needs_recheck = !index.capabilities.returns_keys;
+        let test = |row: &[u8]| {
+            Ok(Condition::all_hold(conditions, layout, row)?
+                && (!needs_recheck
+                    || walk.course.range(loaded.range).contains(&index.key_of(layout, row)?)))
+        };
+        let test = (needs_recheck || !conditions.is_empty()).then_some(&test as RowTest<'_>);
+        let (tids, items) = (loaded.batch.tids(), self.place.item..self.place.item + most);
+        let fetched = fixed.with_fetch_plan(test, |plan| {
+            fetch.rows_unless_visible(plan, io, (tids, &loaded.vm), items, chunk)
+        })?;
+        let Fetched::Items(mut count) = fetched else { return Ok(fetched) };
+
+        // Every version in a row's chain has the same key, so the heap only had to say which to keep.
+        if let Some(places) = &self.covered
+            && let Err((item, damage)) = index.codec.decode_batch(places, &loaded.batch, chunk)
+        {
+            count = item - self.place.item;
+            if count == 0 {
+                return Err(index.method.file().corrupt(loaded.batch.page, damage.0));
+            }
+        }
+        self.place.item += count;
+        self.chunk_items = count;
+        self.chunk_size = (self.chunk_size * 2).min(MOST_ROWS);
+        self.observe(Some(self.place.item - 1));
+        if self.output.chunk.is_empty() {
+            self.close_chunk();
+        }
+        Ok(fetched)
+    }
+
+    /// Counts the chunk's rows towards the limits, and empties it.
+    #[inline]
+    fn close_chunk(&mut self) {
+        if self.chunk_items == 0 {
+            return;
+        }
+        if let Some(entry) = self.last_entry_in_chunk() {
+            self.last_entry = Some(entry);
+        }
+        self.limit.count(std::mem::take(&mut self.chunk_items) as u64, self.output.returned());
+        self.output.clear();
+    }
+
+    #[inline]
+    fn last_entry_in_chunk(&self) -> Option<KeyBuf> {
+        let loaded = self.batch().filter(|_| self.keeps_entries)?;
+        Some(loaded.batch.entry(self.output.last_kept()?))
+    }
+
+    /// Rows that were only copied ahead into the chunk do not count as used.
+    #[inline]
+    fn count_used(&mut self) {
+        if let Some(item) = self.output.item() {
+            self.fetch
+                .stream
+                .advance(&mut self.io, Place { item: item + 1, ..self.place }.position());
+        }
+    }
+
+    #[inline]
+    fn kill_dead_items(&mut self, fixed: &Fixed) {
+        let dead = self.fetch.dead();
+        if let Some(loaded) = self.walk.ring.get(self.place.batch) {
+            self.walk.course.index.method.kill_items(&fixed.pins, &loaded.batch, dead);
+        }
+        dead.clear();
+    }
+
+    /// Tells a serializable transaction that the scan has read as far as an item, or to the end of its
+    /// range. It is told of keys, not of heap pages, so it hears of rows that the heap was skipped for
+    /// (invariant 5).
+    #[inline]
+    fn observe(&mut self, item: Option<usize>) {
+        let (Some(observer), Some(loaded)) = (&self.observer, self.batch()) else { return };
+        let (range, direction) = (self.walk.course.range(loaded.range), self.walk.course.direction);
+        let reached = item.filter(|_| self.walk.wants_keys);
+        let reached = reached.map(|item| cursor::just_past(loaded.batch.entry(item), direction));
+        let from = self.frontier.as_ref().filter(|(number, _)| *number == loaded.range);
+        let unread = range.rest_from(from.map(|(_, key)| &key[..]), direction);
+        observer.read(match direction {
+            Direction::Forward => KeyRange { high: reached.as_deref().or(unread.high), ..unread },
+            Direction::Backward => {
+                KeyRange { low: reached.as_deref().unwrap_or(unread.low), ..unread }
+            }
+        });
+        self.frontier = reached.map(|key| (loaded.range, key));
     }
 }

@@ -3,11 +3,13 @@
 mod merge;
 mod nested_loop;
 
-use forescan_bufmgr::Result;
+use std::ops::Range;
+
+use forescan_heap::{Row, Vector};
 use merge::MergeJoin;
 use nested_loop::NestedLoopJoin;
 
-use crate::{IndexScan, Row, Scan, ScanStats};
+use crate::{IndexScan, Scan, ScanStats};
 
 /// Which rows a join gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,39 +35,53 @@ impl JoinKind {
     }
 }
 
+/// The caller's own type of error, which its filters give.
+pub trait CallerError: From<Box<forescan_bufmgr::Error>> {}
+
+impl<E: From<Box<forescan_bufmgr::Error>>> CallerError for E {}
+
 /// Says which rows of a side take part.
-pub type Filter = Box<dyn FnMut(Row<'_>) -> bool + Send>;
+pub type Filter<E> = Box<dyn FnMut(Row<'_>) -> Result<bool, E> + Send>;
 
 /// A scan, and the filter on its rows.
-pub struct Input {
+pub struct Input<E> {
     /// The rows.
     pub scan: Scan,
     /// Rows that fail it are passed over, and do not count towards a limit.
-    pub filter: Option<Filter>,
+    pub filter: Option<Filter<E>>,
 }
 
-impl Input {
+impl<E: CallerError> Input<E> {
     /// Moves to the next row that passes the filter.
     #[inline(always)]
-    pub fn advance(&mut self) -> Result<bool> {
+    pub fn advance(&mut self) -> Result<bool, E> {
         while self.scan.advance()? {
-            if self.filter.as_mut().is_none_or(|filter| filter(self.scan.row())) {
+            let Some(filter) = &mut self.filter else { return Ok(true) };
+            let verdict = filter(self.scan.row());
+            if let Ok(true) = verdict {
                 return Ok(true);
             }
             self.scan.refuse();
+            verdict?;
         }
         Ok(false)
+    }
+
+    /// As [`Scan::take_rows`]. With a filter to ask, that is only the current row.
+    #[inline(always)]
+    pub fn take_rows(&mut self, most: usize) -> (&[Vector], Range<usize>) {
+        self.scan.take_rows(if self.filter.is_some() { 1 } else { most })
     }
 
     /// The index scan.
     ///
     /// # Panics
-    /// If this is a table scan.
+    /// If this is a scan in the order of storage.
     #[inline]
     pub fn index_scan(&mut self) -> &mut IndexScan {
         match &mut self.scan {
             Scan::Index(scan) => scan,
-            Scan::Table(_) => {
+            Scan::Heap(_) => {
                 unreachable!("the engine asks for this only of scans through an index")
             }
         }
@@ -78,9 +94,9 @@ enum Method {
 }
 
 /// A join in progress. It keeps the order of the outer side, and NULL matches nothing.
-pub struct Join {
-    outer: Input,
-    inner: Input,
+pub struct Join<E> {
+    outer: Input<E>,
+    inner: Input<E>,
     method: Method,
     is_pair: bool,
     has_failed: bool,
@@ -94,22 +110,22 @@ enum Output {
     End,
 }
 
-impl Join {
+impl<E: CallerError> Join<E> {
     /// Looks up the outer row's `key` columns in the inner index. A semi or anti join's inner scan
     /// should have a limit of one row for each range.
-    pub fn nested_loop(outer: Input, inner: Input, kind: JoinKind, key: Vec<usize>) -> Self {
+    pub fn nested_loop(outer: Input<E>, inner: Input<E>, kind: JoinKind, key: Vec<usize>) -> Self {
         let method = Method::NestedLoop(NestedLoopJoin::new(outer.scan.plan(), kind, key));
         Self { outer, inner, method, is_pair: false, has_failed: false }
     }
 
     /// Matches the first `key_len` columns of two index scans that keep entries and run forward.
-    pub fn merge(outer: Input, inner: Input, kind: JoinKind, key_len: usize) -> Self {
+    pub fn merge(outer: Input<E>, inner: Input<E>, kind: JoinKind, key_len: usize) -> Self {
         let method = Method::Merge(MergeJoin::new(kind, key_len));
         Self { outer, inner, method, is_pair: false, has_failed: false }
     }
 
     /// Moves to the next result. After an error the join has no more.
-    pub fn advance(&mut self) -> Result<bool> {
+    pub fn advance(&mut self) -> Result<bool, E> {
         let output = match &mut self.method {
             _ if self.has_failed => Ok(Output::End),
             Method::NestedLoop(join) => join.advance(&mut self.outer, &mut self.inner),

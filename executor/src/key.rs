@@ -11,27 +11,15 @@
 //! No encoding is the start of another, so columns can simply follow each other. Included columns
 //! follow the key's, and the TID comes last.
 
-use std::sync::atomic::AtomicBool;
-
-use forescan_btree::{BTree, KeyRange};
 use forescan_bufmgr::Damage;
-use forescan_heap::{Cells, Datum, Kind};
+use forescan_heap::{Chunk, Datum, Kind, Vector};
+use forescan_index::Batch;
 use smallvec::SmallVec;
 
 pub(crate) const PRESENT: u8 = 0;
-const NULL: u8 = 1;
+pub(crate) const NULL: u8 = 1;
 const SIGN: u64 = 1 << 63;
 const MALFORMED: Damage = Damage("an index key is malformed");
-
-/// An index: a tree, and the meaning of its keys.
-pub struct Index {
-    /// The entries.
-    pub tree: BTree,
-    /// How they are made from rows.
-    pub codec: KeyCodec,
-    /// Set before vacuum first passes the index by. Its entries then say nothing without the heap.
-    pub is_dropped: AtomicBool,
-}
 
 /// One column of an index.
 #[derive(Clone, Copy, Debug)]
@@ -103,7 +91,14 @@ impl KeyColumn {
         width.and_then(|width| key.split_off(..width)).map(Some).ok_or(MALFORMED)
     }
 
+    /// The length of the value that `key` begins with, unless it is cut short.
+    pub(crate) fn length(self, key: &[u8]) -> Option<usize> {
+        let mut rest = key;
+        self.take(&mut rest).ok().map(|_| key.len() - rest.len())
+    }
+
     /// The word whose encoding is the big-endian number `raw`.
+    #[inline(always)]
     fn word(self, raw: u64) -> u64 {
         let raw = if self.descending { !raw } else { raw };
         match self.kind {
@@ -115,10 +110,10 @@ impl KeyColumn {
         }
     }
 
-    fn decode(self, bytes: &[u8], cells: &mut Cells) -> Result<(), Damage> {
+    fn decode(self, bytes: &[u8], values: &mut Vector) -> Result<(), Damage> {
         let raw = || bytes.iter().fold(0, |raw, &byte| raw << 8 | u128::from(byte));
         match self.kind {
-            Kind::I128 => cells.push(Datum::Wide(
+            Kind::I128 => values.push(Datum::Wide(
                 (if self.descending { !raw() } else { raw() }) as i128 ^ i128::MIN,
             )),
             Kind::Text | Kind::Bytes => {
@@ -132,12 +127,12 @@ impl KeyColumn {
                         byte
                     });
                 }
-                cells.push(match self.kind {
+                values.push(match self.kind {
                     Kind::Text => Datum::Text(str::from_utf8(&value).map_err(|_| MALFORMED)?),
                     _ => Datum::Bytes(&value),
                 });
             }
-            _ => cells.push(Datum::Word(self.word(raw() as u64))),
+            _ => values.push(Datum::Word(self.word(raw() as u64))),
         }
         Ok(())
     }
@@ -189,62 +184,71 @@ impl KeyCodec {
         self.columns.iter().position(|candidate| candidate.column == column)
     }
 
-    /// The entry from the nth column on.
+    /// Adds the value of a key's nth column to `values`.
+    pub fn decode(&self, place: usize, mut key: &[u8], values: &mut Vector) -> Result<(), Damage> {
+        for column in &self.columns[..place] {
+            column.take(&mut key)?;
+        }
+        match self.columns[place].take(&mut key)? {
+            Some(bytes) => self.columns[place].decode(bytes, values)?,
+            None => values.push(Datum::Null),
+        }
+        Ok(())
+    }
+
+    /// Fills the columns of a chunk that has only its origins, from the keys of those items. On damage
+    /// it cuts the chunk short, and says before which item.
+    pub(crate) fn decode_batch(
+        &self,
+        places: &[usize],
+        batch: &Batch,
+        chunk: &mut Chunk,
+    ) -> Result<(), (usize, Damage)> {
+        let (mut rows, mut outcome) = (chunk.len(), Ok(()));
+        for (&place, values) in places.iter().zip(&mut chunk.columns) {
+            let items = &chunk.origins[..rows];
+            if self.decode_integers(place, batch, items, values) {
+                continue;
+            }
+            for (row, &item) in items.iter().enumerate() {
+                if let Err(damage) = self.decode(place, batch.key(item.into()), values) {
+                    (rows, outcome) = (row, Err((item.into(), damage)));
+                    break;
+                }
+            }
+        }
+        outcome.inspect_err(|_| chunk.truncate(rows))
+    }
+
+    /// Decodes a column in one tight loop, if it is an integer at the same offset in every key.
     #[inline]
-    pub(crate) fn skip_to<'k>(
+    fn decode_integers(
         &self,
         place: usize,
-        mut entry: &'k [u8],
-    ) -> Result<&'k [u8], Damage> {
-        self.columns[..place].iter().try_for_each(|column| column.take(&mut entry).map(drop))?;
-        Ok(entry)
-    }
-
-    /// For an integer column that is never NULL and always at the same offset: that offset, and the
-    /// bits to flip in the eight bytes from there on. A TID follows, so there are always eight.
-    #[inline]
-    pub(crate) fn integer_at(&self, place: usize) -> Option<(usize, u64)> {
-        let (column, width) =
-            (self.columns[place], |column: &KeyColumn| column.width().filter(|_| !column.nullable));
-        let flipped = match column.kind {
-            Kind::I32 | Kind::I64 => SIGN,
-            Kind::U64 => 0,
-            _ => return None,
+        batch: &Batch,
+        items: &[u16],
+        values: &mut Vector,
+    ) -> bool {
+        let width = |column: &KeyColumn| column.width().filter(|_| !column.nullable);
+        let column = self.columns[place];
+        let Some(offset) =
+            width(&column).and(self.columns[..place].iter().map(width).sum::<Option<usize>>())
+        else {
+            return false;
         };
-        let flipped = if column.descending { !flipped } else { flipped };
-        let offset = width(&column).and(self.columns[..place].iter().map(width).sum())?;
-        Some((offset, flipped))
-    }
-
-    /// Adds the values of some of an entry's columns to `cells`: all of them, or on damage none.
-    pub fn decode(&self, places: &[usize], entry: &[u8], cells: &mut Cells) -> Result<(), Damage> {
-        let before = cells.cells().len();
-        let decoded = places.iter().try_for_each(|&place| {
-            let column = self.columns[place];
-            match column.take(&mut self.skip_to(place, entry)?)? {
-                Some(bytes) => column.decode(bytes, cells)?,
-                None => cells.push(Datum::Null),
+        // Decoding an integer only flips some of its bits.
+        let flipped = column.word(0);
+        match column.kind {
+            Kind::I64 | Kind::U64 if batch.shortest_key() >= offset + 8 => {
+                let words = batch.fields_at(offset, items).map(u64::from_be_bytes);
+                values.extend_words(words.map(|word| word ^ flipped));
             }
-            Ok(())
-        });
-        decoded.inspect_err(|_| cells.truncate(before))
-    }
-}
-
-/// A range that one column of an index must lie in. It is checked before any heap page is touched.
-#[derive(Clone, Debug)]
-pub struct Condition {
-    /// The column's place in the index.
-    pub place: usize,
-    /// One range, made for that column alone.
-    pub range: crate::Ranges,
-}
-
-impl Condition {
-    #[inline]
-    pub(crate) fn holds(&self, codec: &KeyCodec, entry: &[u8]) -> Result<bool, Damage> {
-        let (rest, range): (_, KeyRange<'_>) =
-            (codec.skip_to(self.place, entry)?, self.range.get(0));
-        Ok(range.low <= rest && range.ends_after(rest))
+            Kind::I32 if batch.shortest_key() >= offset + 4 => {
+                let words = batch.fields_at(offset, items).map(i32::from_be_bytes);
+                values.extend_words(words.map(|word| word as u64 ^ flipped));
+            }
+            _ => return false,
+        }
+        true
     }
 }

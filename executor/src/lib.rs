@@ -1,35 +1,44 @@
 //! Internal to forescan: scans that prefetch.
 //!
-//! This crate ties an index to a heap.
+//! This crate ties an index of any kind to a heap.
 //!
 //! ```text
-//! btree ──batch per leaf──▶ ring ──▶ scan position ──▶ copy visible rows ──▶ chunk ──▶ caller
-//!   ▲                        │                                ▲
-//!   │ next leaves,           ▼                                │ pages
-//!   └── the scout     prefetch position ──page numbers──▶ read stream
+//! index AM ──batches──▶ ring ──TIDs──▶ heap fetch ──columns──▶ chunk ──▶ rows, joins, column batches
+//!     │                                    ▲
+//!     └──────▶ bitmap ──TIDs, by page──────┘
 //! ```
 //!
-//! A scan holds no latch between calls, and no pin either unless it is reading ahead.
+//! An [`IndexScan`] takes the upper way, and gives rows in the index's order. A [`HeapScan`] takes the
+//! lower, and gives them in the order of storage. Neither holds a latch between calls, nor a pin
+//! unless it is reading ahead.
 
 #![forbid(unsafe_code)]
 
-mod chunk;
-mod fetch;
+mod bitmap;
+mod condition;
+mod heap_scan;
+mod index;
 mod index_scan;
 mod join;
 mod key;
-mod probe;
+mod limit;
+mod look_up;
+mod output;
+mod plan;
 mod ranges;
-mod reader;
 mod scan;
-mod table_scan;
+mod selection;
+mod split;
+mod walk;
 
-pub use chunk::Row;
-pub use index_scan::{IndexPlan, IndexScan};
-pub use join::{Filter, Input, Join, JoinKind};
-pub use key::{Condition, Encoded, Index, KeyCodec, KeyColumn};
-pub use probe::{Located, probe, read_row};
-pub use ranges::{Ranges, increment};
-pub use reader::{Plan, ReadObserver, Reader, ScanStats};
+pub use bitmap::Bitmap;
+pub use condition::{Condition, Constant, Test};
+pub use heap_scan::{HeapScan, HeapSelection};
+pub use index::Index;
+pub use index_scan::IndexScan;
+pub use join::{CallerError, Filter, Input, Join, JoinKind};
+pub use key::{Encoded, KeyCodec, KeyColumn};
+pub use plan::{IndexSelection, Plan, ReadObserver, Reader, ScanStats};
+pub use ranges::Ranges;
 pub use scan::Scan;
-pub use table_scan::TableScan;
+pub use selection::Selection;

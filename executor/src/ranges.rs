@@ -2,8 +2,8 @@
 
 use std::ops::Bound;
 
-use forescan_btree::KeyRange;
 use forescan_heap::Datum;
+use forescan_index::{KeyRange, increment};
 
 use crate::KeyColumn;
 use crate::key::PRESENT;
@@ -15,16 +15,6 @@ pub struct Ranges {
     /// Where each range's low key begins, where its high key does, and where that ends. A high key
     /// of no bytes is no bound.
     spans: Vec<[usize; 3]>,
-}
-
-/// Turns `bytes[start..]` into the least key above all that begin with it: nothing, if there is none.
-#[inline]
-pub fn increment(bytes: &mut Vec<u8>, start: usize) {
-    let last = bytes[start..].iter().rposition(|&byte| byte != 0xFF);
-    bytes.truncate(last.map_or(start, |last| start + last + 1));
-    if let Some(last) = last {
-        bytes[start + last] += 1;
-    }
 }
 
 impl Ranges {
@@ -134,7 +124,7 @@ impl Ranges {
     }
 
     /// All ranges.
-    pub fn iter(&self) -> impl Iterator<Item = KeyRange<'_>> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = KeyRange<'_>> {
         self.spans.iter().map(|&span| self.range(span))
     }
 
@@ -169,6 +159,30 @@ impl Ranges {
                 spans[index] = [start, start + earlier_end - earlier_high, bytes.len()];
             }
         }
+    }
+
+    /// Whether `key` is in one of the ranges, which must be in order.
+    pub fn contains(&self, key: &[u8]) -> bool {
+        let first = self.partition_point(|range| !range.ends_after(key));
+        first < self.len() && self.get(first).contains(key)
+    }
+
+    /// The parts of the ranges that lie within `bounds`.
+    pub fn within(&self, bounds: KeyRange<'_>) -> Self {
+        let mut only = Self::default();
+        only.push_range(bounds);
+        self.intersection(&only)
+    }
+
+    /// The keys that are in both lists, which must be in order.
+    pub fn intersection(&self, other: &Self) -> Self {
+        let mut both = Self::default();
+        for theirs in other.iter() {
+            let first = self.partition_point(|mine| !mine.ends_after(theirs.low));
+            let meeting = (first..self.len()).map(|index| self.get(index).intersection(theirs));
+            meeting.take_while(|range| !range.is_empty()).for_each(|range| both.push_range(range));
+        }
+        both
     }
 
     /// The number of ranges at the front that satisfy `before`.

@@ -1,33 +1,35 @@
 //! Either kind of scan, for callers that only want rows.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use forescan_bufmgr::{Listener, Result, Tid};
+use forescan_heap::{Row, Vector};
 
-use crate::chunk::Chunk;
-use crate::{IndexScan, Plan, Row, ScanStats, TableScan};
+use crate::output::Output;
+use crate::{HeapScan, IndexScan, Plan, ScanStats};
 
 /// A source of rows.
 pub enum Scan {
-    /// Through an index.
+    /// In the order of an index.
     Index(Box<IndexScan>),
     /// In the order of storage.
-    Table(Box<TableScan>),
+    Heap(Box<HeapScan>),
 }
 
 impl Scan {
     #[inline(always)]
-    fn chunk(&mut self) -> &mut Chunk {
+    fn output(&mut self) -> &mut Output {
         match self {
-            Self::Index(scan) => &mut scan.chunk,
-            Self::Table(scan) => &mut scan.chunk,
+            Self::Index(scan) => &mut scan.pipeline.output,
+            Self::Heap(scan) => &mut scan.progress.output,
         }
     }
 
     pub(crate) fn plan(&self) -> &Plan {
         match self {
             Self::Index(scan) => scan.plan(),
-            Self::Table(scan) => &scan.plan,
+            Self::Heap(scan) => scan.plan(),
         }
     }
 
@@ -35,7 +37,7 @@ impl Scan {
     pub fn trace(&mut self, opened: Duration, listener: Listener) {
         match self {
             Self::Index(scan) => scan.trace(opened, listener),
-            Self::Table(scan) => scan.pins.trace(opened, listener),
+            Self::Heap(scan) => scan.trace(opened, listener),
         }
     }
 
@@ -44,7 +46,7 @@ impl Scan {
     pub fn advance(&mut self) -> Result<bool> {
         match self {
             Self::Index(scan) => scan.advance(),
-            Self::Table(scan) => Ok(scan.chunk.take() || scan.refill()?),
+            Self::Heap(scan) => Ok(scan.progress.output.take() || scan.refill()?),
         }
     }
 
@@ -52,26 +54,21 @@ impl Scan {
     #[inline(always)]
     pub fn row(&self) -> Row<'_> {
         match self {
-            Self::Index(scan) => scan.chunk.row(),
-            Self::Table(scan) => scan.chunk.row(),
+            Self::Index(scan) => scan.row(),
+            Self::Heap(scan) => scan.progress.output.row(),
         }
     }
 
-    /// Lends up to `most` rows that have been copied already, from the current on, each with
-    /// `context`. The last becomes current.
+    /// Takes up to `most` rows that have been copied already, from the current on, and gives their
+    /// columns and their places in those. The last becomes current.
     #[inline(always)]
-    pub fn lend_rows<C: ?Sized, E>(
-        &mut self,
-        most: usize,
-        context: &C,
-        each: impl FnMut(Row<'_>, &C) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
-        self.chunk().lend(most, context, each)
+    pub fn take_rows(&mut self, most: usize) -> (&[Vector], Range<usize>) {
+        self.output().take_many(most)
     }
 
     /// The current row failed the caller's filter, and does not count towards a limit.
     pub fn refuse(&mut self) {
-        self.chunk().refuse();
+        self.output().refuse();
     }
 
     /// The TID that the current row is indexed under.
@@ -79,7 +76,7 @@ impl Scan {
     pub fn tid(&self) -> Option<Tid> {
         match self {
             Self::Index(scan) => scan.tid(),
-            Self::Table(scan) => scan.tid(),
+            Self::Heap(scan) => scan.tid(),
         }
     }
 
@@ -87,7 +84,7 @@ impl Scan {
     pub fn stats(&mut self) -> ScanStats {
         match self {
             Self::Index(scan) => scan.stats(),
-            Self::Table(scan) => scan.stats(),
+            Self::Heap(scan) => scan.stats(),
         }
     }
 }

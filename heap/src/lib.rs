@@ -14,9 +14,10 @@
 #![forbid(unsafe_code)]
 
 mod bulk;
-mod cells;
 mod check;
+mod chunk;
 mod describe;
+mod fetch;
 mod heap;
 mod long;
 mod map;
@@ -27,8 +28,9 @@ mod snapshot;
 mod table;
 
 pub use bulk::BulkTable;
-pub use cells::{Cell, Cells};
+pub use chunk::{Chunk, Row, Values, Vector};
 pub use describe::describe_map;
+pub use fetch::{Fetch, FetchPlan, Fetched, MOST_ROWS, RowTest, VmCache};
 pub use heap::{Conflict, Heap, Writer};
 pub use map::{Map, MapView};
 pub use page::{HeapPage, SlotState, Version};

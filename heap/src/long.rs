@@ -9,7 +9,7 @@
 //! 0 length of the row u32, 4 whether the list is in pieces u8, 5 number of TIDs u8, 6 TIDs, head
 //! ```
 
-use forescan_bufmgr::{At, Damage, PageSequence, PinSet, Result, Tid};
+use forescan_bufmgr::{At, Damage, PageSequence, PinSet, Result, ScanIo, Tid};
 
 use crate::page::MAX_INLINE;
 use crate::{Heap, HeapPage};
@@ -54,27 +54,28 @@ impl<'a> LongRow<'a> {
     }
 
     /// The TIDs of the pieces of the tail, encoded.
-    fn tail_list(&self, pins: &PinSet, pieces: &Heap) -> Result<Vec<u8>> {
+    fn tail_list(&self, pins: &PinSet, io: &mut ScanIo, pieces: &Heap) -> Result<Vec<u8>> {
         if !self.list_in_pieces {
             return Ok(self.list.to_vec());
         }
         let mut list = Vec::new();
         let length = (self.length - HEAD).div_ceil(MAX_INLINE) * Tid::SIZE;
-        gather(pins, pieces, self.list, length, &mut list)?;
+        gather(pins, io, pieces, self.list, length, &mut list)?;
         Ok(list)
     }
 
     /// Every piece, those of the list too.
-    pub(crate) fn pieces(&self, pins: &PinSet, pieces: &Heap) -> Result<Vec<Tid>> {
+    pub(crate) fn pieces(&self, pins: &PinSet, io: &mut ScanIo, pieces: &Heap) -> Result<Vec<Tid>> {
         let of_list = if self.list_in_pieces { self.list } else { &[] };
-        Ok(tids(&self.tail_list(pins, pieces)?).chain(tids(of_list)).collect())
+        Ok(tids(&self.tail_list(pins, io, pieces)?).chain(tids(of_list)).collect())
     }
 
     /// Puts the row together again.
-    pub(crate) fn read(&self, pins: &PinSet, pieces: &Heap) -> Result<Vec<u8>> {
+    pub(crate) fn read(&self, pins: &PinSet, io: &mut ScanIo, pieces: &Heap) -> Result<Vec<u8>> {
         let mut row = Vec::with_capacity(self.length);
         row.extend_from_slice(self.head);
-        gather(pins, pieces, &self.tail_list(pins, pieces)?, self.length, &mut row)?;
+        let list = self.tail_list(pins, io, pieces)?;
+        gather(pins, io, pieces, &list, self.length, &mut row)?;
         Ok(row)
     }
 }
@@ -86,27 +87,22 @@ fn tids(list: &[u8]) -> impl Iterator<Item = Tid> + '_ {
 /// Appends the pieces in `list`, which must bring `out` to exactly `length`.
 fn gather(
     pins: &PinSet,
+    io: &mut ScanIo,
     pieces: &Heap,
     list: &[u8],
     length: usize,
     out: &mut Vec<u8>,
 ) -> Result<()> {
-    let mut pages = PageSequence::new(tids(list).map(|tid| tid.page));
-    let mut append_all = || -> Result<()> {
-        for tid in tids(list) {
-            let Some(pin) = pages.next(pins, pieces.file())? else { break };
-            let latch = pin.read();
-            let piece = HeapPage::parse(&latch).and_then(|page| page.version(tid.slot)).at(&pin)?;
-            if piece.bytes.len() != MAX_INLINE.min(length - out.len()) {
-                return Err(pin.corrupt("a piece of a long row has the wrong length"));
-            }
-            out.extend_from_slice(piece.bytes);
+    let mut pages = PageSequence::within(io, pins, pieces.file(), tids(list).map(|tid| tid.page));
+    for tid in tids(list) {
+        let Some(pin) = pages.next_pin()? else { break };
+        let latch = pin.read();
+        let piece = HeapPage::parse(&latch).and_then(|page| page.version(tid.slot)).at(&pin)?;
+        if piece.bytes.len() != MAX_INLINE.min(length - out.len()) {
+            return Err(pin.corrupt("a piece of a long row has the wrong length"));
         }
-        Ok(())
-    };
-    let outcome = append_all();
-    pages.stop(pins);
-    outcome?;
+        out.extend_from_slice(piece.bytes);
+    }
     let last = tids(list).last().unwrap_or_default();
     (out.len() == length).then_some(()).ok_or_else(|| pieces.file().corrupt(last.page, MALFORMED.0))
 }

@@ -74,8 +74,8 @@ impl Map {
     pub(crate) fn load(pins: &PinSet, file: &Arc<PagedFile>) -> Result<Self> {
         let (pages, mut entries) = (file.pages(), Vec::new());
         let mut map_pages =
-            PageSequence::new((0..pages).step_by(PAGES_PER_MAP as usize).map(PageNo));
-        while let Some(pin) = map_pages.next(pins, file)? {
+            PageSequence::new(pins, file, (0..pages).step_by(PAGES_PER_MAP as usize).map(PageNo));
+        while let Some(pin) = map_pages.next_pin()? {
             let latch = pin.read();
             PageKind::HeapMap.expect(&latch).at(&pin)?;
             let covered = latch[HEADER_SIZE..].iter().take((pages - pin.page().0) as usize);

@@ -14,7 +14,7 @@
 
 use forescan_bufmgr::page::{FLAGS_AT, field};
 use forescan_bufmgr::slotted::{self, Slot, Slotted};
-use forescan_bufmgr::{Damage, Page, PageKind, PageMut, SlotNo, cpu_prefetch};
+use forescan_bufmgr::{Damage, Page, PageKind, PageMut, SlotNo};
 
 use crate::{Fate, Horizon, Stamp, Viewer, Xid};
 
@@ -127,13 +127,6 @@ impl<'a> HeapPage<'a> {
         slotted::slot_at(slot.index())
     }
 
-    /// Starts to bring the row under a slot into the CPU's cache.
-    #[inline]
-    pub fn warm_up_row(self, slot: SlotNo) {
-        let offset = self.slotted.slot(slot.index()).map_or(0, |slot| slot.offset());
-        cpu_prefetch(self.slotted.page().as_ptr().addr() + offset + VERSION_HEADER);
-    }
-
     /// Whether every chain has one version, which everybody sees.
     #[inline]
     pub fn is_all_visible(self) -> bool {
@@ -151,9 +144,7 @@ impl<'a> HeapPage<'a> {
 
     /// Whether the page has been changed, and everybody has seen the last change or its abort.
     pub fn is_worth_pruning(self, horizon: &Horizon) -> bool {
-        let writer = self.last_writer();
-        writer != Xid::NONE
-            && (horizon.oldest().sees(writer) || horizon.latest().is_aborted(writer))
+        self.last_writer() != Xid::NONE && horizon.has_settled(self.last_writer())
     }
 
     /// The number of slots.
@@ -203,16 +194,17 @@ impl<'a> HeapPage<'a> {
         })
     }
 
-    /// The row under `root`, in the common case that needs no thought: the page is all-visible and
-    /// the row is whole, in that very slot.
+    /// The row in the slot `root` itself, if it is the first of its chain and not long.
     #[inline(always)]
-    pub fn settled_row(self, root: SlotNo) -> Option<&'a [u8]> {
-        let slot = self.slotted.slot(root.index())?;
-        if self.is_all_visible() && slot.tag() == tag::VERSION {
-            self.slotted.page().get(slot.offset() + VERSION_HEADER..slot.offset() + slot.size())
-        } else {
-            None
-        }
+    pub(crate) fn plain_row(self, root: SlotNo) -> Option<&'a [u8]> {
+        let slot = self.slotted.slot(root.index()).filter(|slot| slot.tag() == tag::VERSION)?;
+        self.slotted.page().get(slot.offset() + VERSION_HEADER..slot.offset() + slot.size())
+    }
+
+    /// Whether `viewer` sees the version in the slot `root` itself, so that no chain need be followed.
+    #[inline(always)]
+    pub(crate) fn is_first_version_visible(self, root: SlotNo, viewer: Viewer<'_>) -> bool {
+        self.is_all_visible() || self.version(root).is_ok_and(|version| viewer.sees(version))
     }
 
     /// The version of a chain that `viewer` sees.

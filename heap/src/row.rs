@@ -13,7 +13,7 @@ use forescan_bufmgr::Damage;
 
 /// Short values come first, so that they stay in the head of a long row.
 const SHORT_VALUE: usize = 128;
-const MALFORMED: Damage = Damage("a row is malformed");
+pub(crate) const MALFORMED: Damage = Damage("a row is malformed");
 
 /// How a column's values are stored. Dates, timestamps and decimals are stored as integers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,8 +80,8 @@ pub struct Field {
 }
 
 #[inline(always)]
-fn load<const N: usize>(row: &[u8], at: usize) -> Result<[u8; N], Damage> {
-    row.get(at..at + N).and_then(<[u8]>::first_chunk).copied().ok_or(MALFORMED)
+fn load<const N: usize>(row: &[u8], at: usize) -> Option<[u8; N]> {
+    row.get(at..at + N)?.first_chunk().copied()
 }
 
 impl Field {
@@ -90,47 +90,73 @@ impl Field {
         self.null_bit != 0
     }
 
-    /// The same field with its kind spelt out, so that code which reads it is compiled for that kind.
-    #[inline(always)]
-    pub(crate) fn of_kind(self, kind: Kind) -> Self {
-        Self { kind, ..self }
+    /// The same field, read as bytes if it is text. That saves checking that it is UTF-8.
+    pub fn as_bytes(self) -> Self {
+        Self { kind: if self.kind == Kind::Text { Kind::Bytes } else { self.kind }, ..self }
     }
 
-    /// Where its cell is, from the start of a row.
-    #[inline]
-    pub fn offset(self) -> usize {
+    fn offset(self) -> usize {
         self.at.into()
     }
 
-    /// Reads the column from `row`, or from `defaults` if the row is older than the column.
-    #[inline(always)]
-    pub fn read<'a>(self, row: &'a [u8], defaults: &'a [u8]) -> Result<Datum<'a>, Damage> {
-        let row = if self.column < u16::from_le_bytes(load(row, 0)?) { row } else { defaults };
-        if self.null_bit != 0 && load::<1>(row, self.null_at.into())?[0] & self.null_bit != 0 {
-            return Ok(Datum::Null);
+    /// The last byte of a row that reading the column is likely to need.
+    #[inline]
+    pub(crate) fn reach(self) -> usize {
+        match self.kind {
+            Kind::Text | Kind::Bytes => self.offset() + SHORT_VALUE,
+            _ => self.offset() + self.kind.cell_size() - 1,
         }
-        let at = self.offset();
-        Ok(match self.kind {
-            Kind::I64 | Kind::U64 | Kind::F64 => Datum::Word(u64::from_le_bytes(load(row, at)?)),
-            Kind::I32 => Datum::Word(i64::from(i32::from_le_bytes(load(row, at)?)) as u64),
-            Kind::Bool => Datum::Word(load::<1>(row, at)?[0].into()),
-            Kind::I128 => Datum::Wide(i128::from_le_bytes(load(row, at)?)),
-            Kind::Text => Datum::Text(str::from_utf8(read_bytes(row, at)?).map_err(|_| MALFORMED)?),
-            Kind::Bytes => Datum::Bytes(read_bytes(row, at)?),
-        })
     }
-}
 
-fn read_bytes(row: &[u8], cell: usize) -> Result<&[u8], Damage> {
-    let (start, mut length) = (u32::from_le_bytes(load(row, cell)?) as usize, 0);
-    for index in 0..4 {
-        let [byte] = load(row, start + index)?;
-        length |= usize::from(byte & 0x7F) << (7 * index);
-        if byte < 0x80 {
-            return row[start + index + 1..].get(..length).ok_or(MALFORMED);
-        }
+    /// Where the column is to be read from: `row`, or `defaults` if the row is older than the column.
+    #[inline(always)]
+    pub(crate) fn source<'a>(self, row: &'a [u8], defaults: &'a [u8]) -> Option<&'a [u8]> {
+        Some(if self.column < u16::from_le_bytes(load(row, 0)?) { row } else { defaults })
     }
-    Err(MALFORMED)
+
+    #[inline(always)]
+    pub(crate) fn is_null(self, row: &[u8]) -> bool {
+        self.is_nullable()
+            && load(row, self.null_at.into()).is_some_and(|[bits]| bits & self.null_bit != 0)
+    }
+
+    #[inline(always)]
+    pub(crate) fn cell<const N: usize>(self, row: &[u8]) -> Option<[u8; N]> {
+        load(row, self.offset())
+    }
+
+    /// The bytes of a text or a byte string.
+    #[inline(always)]
+    pub(crate) fn string(self, row: &[u8]) -> Option<&[u8]> {
+        let (start, mut length) = (u32::from_le_bytes(self.cell(row)?) as usize, 0);
+        for index in 0..4 {
+            let [byte] = load(row, start + index)?;
+            length |= usize::from(byte & 0x7F) << (7 * index);
+            if byte < 0x80 {
+                return row[start + index + 1..].get(..length);
+            }
+        }
+        None
+    }
+
+    /// Reads the column from one row.
+    #[inline]
+    pub fn read<'a>(self, row: &'a [u8], defaults: &'a [u8]) -> Result<Datum<'a>, Damage> {
+        let read = |row| {
+            Some(match self.kind {
+                _ if self.is_null(row) => Datum::Null,
+                Kind::I64 | Kind::U64 | Kind::F64 => {
+                    Datum::Word(u64::from_le_bytes(self.cell(row)?))
+                }
+                Kind::I32 => Datum::Word(i32::from_le_bytes(self.cell(row)?) as u64),
+                Kind::Bool => Datum::Word(u8::from_le_bytes(self.cell(row)?).into()),
+                Kind::I128 => Datum::Wide(i128::from_le_bytes(self.cell(row)?)),
+                Kind::Text => Datum::Text(str::from_utf8(self.string(row)?).ok()?),
+                Kind::Bytes => Datum::Bytes(self.string(row)?),
+            })
+        };
+        self.source(row, defaults).and_then(read).ok_or(MALFORMED)
+    }
 }
 
 /// The places of a table's columns.

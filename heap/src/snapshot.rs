@@ -253,6 +253,11 @@ impl Horizon {
         &self.views[self.views.len() - 1]
     }
 
+    /// Whether everybody has seen a transaction commit, or it has aborted.
+    pub fn has_settled(&self, xid: Xid) -> bool {
+        self.oldest().sees(xid) || self.latest().is_aborted(xid)
+    }
+
     /// A version that lived and died between two snapshots is dead, however old the first is. So a
     /// long reader holds back only the versions that it can see. The same goes, within a
     /// transaction, for a version that lived and died between two of its scans.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use forescan_bufmgr::{At, Damage, PagedFile, PinSet, Result, Tid};
+use forescan_bufmgr::{At, Damage, Demand, PagedFile, PinSet, Result, ScanIo, Tid};
 
 use crate::heap::NewVersion;
 use crate::long::{self, LongRow};
@@ -88,7 +88,8 @@ impl Table {
             version.is_long.then(|| version.bytes.to_vec())
         };
         let Some(stored) = stored else { return Ok(outcome) };
-        for piece in self.long_row(old, &stored)?.pieces(writer.pins, &self.pieces)? {
+        let mut io = ScanIo::new(writer.pins.pool(), Demand::All);
+        for piece in self.long_row(old, &stored)?.pieces(writer.pins, &mut io, &self.pieces)? {
             writer.relieve_log()?;
             if self.pieces.delete(writer, piece, None)?.is_err() {
                 return Err(self
@@ -107,7 +108,7 @@ impl Table {
 
     /// The part of a row that is in its version: all of it, unless it is long.
     #[inline]
-    pub fn head<'p>(version: Version<'p>) -> std::result::Result<&'p [u8], Damage> {
+    pub(crate) fn head<'p>(version: Version<'p>) -> std::result::Result<&'p [u8], Damage> {
         if version.is_long {
             LongRow::parse(version.bytes).map(|row| row.head)
         } else {
@@ -117,8 +118,14 @@ impl Table {
 
     /// The whole of a long row, from a copy of what its version at `tid` holds. No latch may be
     /// held, and the version must be visible to a snapshot that the caller holds.
-    pub fn read_long(&self, pins: &PinSet, tid: Tid, stored: &[u8]) -> Result<Vec<u8>> {
-        self.long_row(tid, stored)?.read(pins, &self.pieces)
+    pub(crate) fn read_long(
+        &self,
+        pins: &PinSet,
+        io: &mut ScanIo,
+        tid: Tid,
+        stored: &[u8],
+    ) -> Result<Vec<u8>> {
+        self.long_row(tid, stored)?.read(pins, io, &self.pieces)
     }
 }
 

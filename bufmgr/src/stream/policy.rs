@@ -7,6 +7,9 @@ use std::time::Duration;
 /// The most pages in one read. Reads do not cross multiples of it, so that a dense band of pages
 /// falls into full reads in whatever order it is named.
 pub(crate) const PAGES_PER_READ: u32 = 32;
+/// A request costs a disk about as much as moving four more pages does, so a gap of up to this many
+/// is cheaper to read than to skip.
+pub(crate) const MOST_BRIDGED: usize = 3;
 /// Without a hint, a scan may waste this many pages more than it has used.
 const FREE_PAGES: u64 = 4;
 /// Enough reads to spend the free pages at once.
@@ -45,10 +48,10 @@ pub(crate) struct Pace {
 }
 
 impl Pace {
-    pub(crate) fn new(io_depth: usize) -> Self {
+    pub(crate) fn new(io_depth: usize, demand: Demand) -> Self {
         let depth = FIRST_DEPTH.min(io_depth);
         Self {
-            demand: Demand::Unknown,
+            demand,
             depth,
             io_depth,
             read: 0,
@@ -107,13 +110,16 @@ impl Pace {
     }
 }
 
-/// Why a stream has stopped taking pages from its source, for now.
+/// Why a scan has stopped naming pages, for now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stop {
-    /// More will come as the consumer moves on, and may join the reads that are forming.
-    ForNow,
-    /// Nothing more is in sight.
-    ForGood,
+pub enum Stop {
+    /// The window has no more room, or the scan has yielded. More pages will come as it moves on, and
+    /// may join the reads that are forming.
+    Full,
+    /// It cannot name more until its index, or its scan position, has caught up.
+    Paused,
+    /// It has named all that it is known to need.
+    End,
 }
 
 /// The earliest needed of the reads that are forming.
@@ -211,7 +217,7 @@ impl Pattern {
     pub(crate) fn should_issue(&self, read: Forming, stop: Stop) -> bool {
         read.pages == PAGES_PER_READ
             || read.distance * 2 < read.window
-            || stop == Stop::ForGood
+            || stop == Stop::End
             || !self.reads_can_grow()
     }
 
@@ -232,7 +238,7 @@ mod tests {
 
     #[test]
     fn depth_doubles_with_each_wait_up_to_the_limit() {
-        let mut pace = Pace::new(20);
+        let mut pace = Pace::new(20, Demand::Unknown);
         let depths = [(); 4].map(|()| {
             pace.after_wait();
             pace.depth()
@@ -242,14 +248,13 @@ mod tests {
 
     #[test]
     fn a_scan_read_to_its_end_starts_at_full_depth() {
-        let mut pace = Pace::new(128);
-        pace.set_demand(Demand::All);
+        let pace = Pace::new(128, Demand::All);
         assert_eq!((pace.depth(), pace.credit()), (128, usize::MAX));
     }
 
     #[test]
     fn spending_all_credit_never_wastes_more_than_was_used_plus_four() {
-        let mut pace = Pace::new(128);
+        let mut pace = Pace::new(128, Demand::Unknown);
         for used in 0..100 {
             pace.after_read(pace.credit());
             assert_eq!(pace.unused(), used + 4);
@@ -262,17 +267,18 @@ mod tests {
         let mut pattern = Pattern::default();
         (0..100).for_each(|_| pattern.after_miss(true));
         let far = Forming { pages: 3, distance: 60, window: 100 };
-        assert!(!pattern.should_issue(far, Stop::ForNow));
-        assert!(pattern.should_issue(far, Stop::ForGood));
-        assert!(pattern.should_issue(Forming { pages: PAGES_PER_READ, ..far }, Stop::ForNow));
-        assert!(pattern.should_issue(Forming { distance: 40, ..far }, Stop::ForNow));
+        assert!(!pattern.should_issue(far, Stop::Full));
+        assert!(pattern.should_issue(far, Stop::End));
+        assert!(pattern.should_issue(Forming { pages: PAGES_PER_READ, ..far }, Stop::Full));
+        assert!(pattern.should_issue(Forming { distance: 40, ..far }, Stop::Full));
         (0..1000).for_each(|_| pattern.after_miss(false));
-        assert!(pattern.should_issue(far, Stop::ForNow), "scattered reads never grow");
+        assert!(pattern.should_issue(far, Stop::Full), "scattered reads never grow");
     }
 
     #[test]
     fn long_reads_take_turns_until_the_waits_show_a_slow_disk() {
-        let (mut pace, long) = (Pace::new(128), Forming { pages: 32, distance: 0, window: 1 });
+        let (mut pace, long) =
+            (Pace::new(128, Demand::Unknown), Forming { pages: 32, distance: 0, window: 1 });
         assert!(!pace.takes_turns(Forming { pages: 2, ..long }));
         pace.after_read(1000);
         pace.after_blocking(Duration::from_millis(10));

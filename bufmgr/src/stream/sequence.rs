@@ -1,15 +1,18 @@
 //! The simplest use of the read stream: visit the pages that an iterator names.
 //!
-//! Table scans, long values, vacuum, checks and backups all read this way.
+//! Long values, vacuum, checks and backups all read this way.
 
+use std::borrow::BorrowMut;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::{Next, ReadStream};
-use crate::{PageNo, PagedFile, Pin, PinSet, Result};
+use super::{ReadStream, Stop};
+use crate::{Demand, PageNo, PagedFile, Pin, PinSet, Result, ScanIo};
 
 /// Pins pages one after another, reading ahead once one has missed.
-pub struct PageSequence<I> {
+pub struct PageSequence<'a, I, Io: BorrowMut<ScanIo> = ScanIo> {
+    pins: &'a PinSet,
+    file: &'a Arc<PagedFile>,
     pages: I,
     /// Pages taken from the iterator and not yet visited.
     upcoming: VecDeque<PageNo>,
@@ -17,14 +20,22 @@ pub struct PageSequence<I> {
     named: usize,
     visited: u64,
     horizon: usize,
-    stream: Option<ReadStream>,
+    stream: ReadStream,
+    io: Io,
 }
 
-impl<I: Iterator<Item = PageNo>> PageSequence<I> {
-    /// A visit of `pages`, in that order.
-    pub fn new(pages: I) -> Self {
-        let upcoming = VecDeque::new();
-        Self { pages, upcoming, named: 0, visited: 0, horizon: usize::MAX, stream: None }
+impl<'a, I: Iterator<Item = PageNo>> PageSequence<'a, I> {
+    /// A visit of all of `pages`, in that order.
+    pub fn new(pins: &'a PinSet, file: &'a Arc<PagedFile>, pages: I) -> Self {
+        Self::within(ScanIo::new(pins.pool(), Demand::All), pins, file, pages)
+    }
+}
+
+impl<'a, I: Iterator<Item = PageNo>, Io: BorrowMut<ScanIo>> PageSequence<'a, I, Io> {
+    /// A visit that is part of a scan, and goes at its pace and on its account.
+    pub fn within(io: Io, pins: &'a PinSet, file: &'a Arc<PagedFile>, pages: I) -> Self {
+        let (upcoming, stream) = Default::default();
+        Self { pins, file, pages, upcoming, named: 0, visited: 0, horizon: usize::MAX, stream, io }
     }
 
     /// Reads no more than `pages` pages ahead, counting the next one.
@@ -40,62 +51,64 @@ impl<I: Iterator<Item = PageNo>> PageSequence<I> {
         self.upcoming.front().copied()
     }
 
-    /// Pins the next page, or passes it if it cannot be read. Every call must be given the same pin set and file.
-    pub fn next<'a>(
-        &mut self,
-        pins: &'a PinSet,
-        file: &'a Arc<PagedFile>,
-    ) -> Result<Option<Pin<'a>>> {
+    /// Pins the next page. One that cannot be read is passed, so the visit can go on.
+    pub fn next_pin(&mut self) -> Result<Option<Pin<'a>>> {
         let Some(page) = self.peek() else {
-            self.stop(pins);
+            self.stop();
             return Ok(None);
         };
-        let pin = match pins.try_pin(file, page) {
-            Some(pin) => {
-                pins.reap();
-                self.look_ahead(pins, page);
-                Ok(pin)
-            }
-            None => {
-                if !self.stream.as_ref().is_some_and(|stream| stream.expects(page)) {
-                    self.stop(pins);
-                    self.stream =
-                        pins.pool().settings().prefetch.then(|| ReadStream::new(pins, file));
-                }
-                pins.wait_for(file, page, || self.look_ahead(pins, page))
-            }
-        };
+        let pin = self.wait_for(page);
         self.upcoming.pop_front();
         self.named = self.named.saturating_sub(1);
         self.visited += 1;
-        if let Some(stream) = &mut self.stream {
-            stream.advance(pins, self.visited);
-            if stream.is_needless() {
-                self.stop(pins);
-            }
-        }
-        pins.touch(file, [page]);
+        self.stream.advance(self.io.borrow_mut(), self.visited);
+        self.io.borrow_mut().touch(self.file, [page]);
         pin.map(Some)
     }
 
-    /// Lets go of the pages ahead. The visit can go on afterwards.
-    pub fn stop(&mut self, pins: &PinSet) {
-        self.stream.take().iter_mut().for_each(|stream| stream.reset(pins));
-        self.named = 0;
+    fn wait_for(&mut self, page: PageNo) -> Result<Pin<'a>> {
+        let (pins, file) = (self.pins, self.file);
+        let ready = pins.try_pin(file, page);
+        if ready.is_none() && self.stream.note_miss(pins.pool(), self.io.borrow_mut(), file, page) {
+            self.named = 0;
+        }
+        loop {
+            self.look_ahead();
+            if let Some(pin) = ready {
+                return Ok(pin);
+            }
+            let is_pending = self.stream.is_pending(page);
+            if let Some(pin) = self.io.borrow_mut().wait_for(pins, file, page, is_pending)? {
+                return Ok(pin);
+            }
+        }
     }
 
-    /// Returns whether the read of `wanted` is still to be issued.
-    fn look_ahead(&mut self, pins: &PinSet, wanted: PageNo) -> bool {
-        let Some(stream) = &mut self.stream else { return false };
-        let mut source = || {
+    /// Lets go of the pages ahead. The visit can go on afterwards.
+    pub fn stop(&mut self) {
+        self.stream.stop(self.io.borrow_mut());
+    }
+
+    fn look_ahead(&mut self) {
+        let io = self.io.borrow_mut();
+        io.reap();
+        // The window also holds the page that was visited last.
+        let room = self.horizon.saturating_add(usize::from(self.visited > 0));
+        let Some(mut intake) = self.stream.intake(self.pins.pool(), io, room) else { return };
+        while intake.has_room() {
             if self.named == self.upcoming.len() {
                 self.upcoming.extend(self.pages.next());
             }
-            let Some(&page) = self.upcoming.get(self.named) else { return Next::End };
+            let Some(&page) = self.upcoming.get(self.named) else { return intake.issue(Stop::End) };
+            intake.add(page, self.visited + self.named as u64);
             self.named += 1;
-            Next::Page { page, position: self.visited + self.named as u64 - 1 }
-        };
-        stream.fill(pins, &mut source, self.horizon.saturating_add(usize::from(self.visited > 0)));
-        stream.is_pending(wanted)
+        }
+        intake.issue(Stop::Full);
+    }
+}
+
+impl<I, Io: BorrowMut<ScanIo>> Drop for PageSequence<'_, I, Io> {
+    fn drop(&mut self) {
+        self.stream.stop(self.io.borrow_mut());
     }
 }

@@ -33,7 +33,7 @@ struct Entry {
 }
 
 #[derive(Clone, Copy)]
-struct Request {
+struct PageRequest {
     page: PageNo,
     position: u64,
 }
@@ -42,7 +42,7 @@ pub(super) struct Window {
     file: FileId,
     entries: PinCounts<Entry>,
     /// The requests that the consumer has not reached, in order.
-    requests: VecDeque<Request>,
+    requests: VecDeque<PageRequest>,
     /// The page of the last request that it did reach, and may still be on.
     current: Option<PageNo>,
     /// The number of requests reached, which is the serial number of the first in `requests`.
@@ -93,7 +93,7 @@ impl Window {
     pub(super) fn repeat(&mut self, page: PageNo, position: u64) -> bool {
         let known = self.entries.repeat(PageId::new(self.file, page)).is_some();
         if known {
-            self.requests.push_back(Request { page, position });
+            self.requests.push_back(PageRequest { page, position });
         }
         known
     }
@@ -104,7 +104,20 @@ impl Window {
             self.pending += 1;
         }
         self.entries.insert(PageId::new(self.file, page), Entry { hold, reached: false });
-        self.requests.push_back(Request { page, position });
+        self.requests.push_back(PageRequest { page, position });
+    }
+
+    /// Adds a page that nobody needs, to be read along with its neighbours.
+    pub(super) fn add_filler(&mut self, page: PageNo, position: u64) {
+        self.add(page, position, Hold::Pending);
+        if let Some(entry) = self.entries.get(PageId::new(self.file, page)) {
+            // So passing it does not count as a use.
+            entry.reached = true;
+        }
+    }
+
+    pub(super) fn last_named(&self) -> Option<PageNo> {
+        self.requests.back().map(|request| request.page)
     }
 
     /// Whether a page next to `page` missed too.

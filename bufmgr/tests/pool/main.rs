@@ -37,7 +37,7 @@ fn a_pin_set_holds_one_shared_pin_a_page_and_releases_all_when_dropped() {
     let mut held: Vec<_> =
         (0..1500).map(|n| pins.pin(&file, PageNo(n * 7 % 500)).unwrap()).collect();
     assert!(held.iter().all(|pin| pin.read()[8191] == pin.page().0 as u8));
-    assert_eq!((pool.pins(), pins.stats().max_pinned), (500, 500));
+    assert_eq!((pool.pins(), pins.most_pinned()), (500, 500));
     held.truncate(200);
     assert_eq!(pool.pins(), 200);
     std::mem::forget(held);

@@ -1,7 +1,7 @@
 //! Spells out the values in a stored row or key, briefly enough for one line.
 
 use forescan_bufmgr::{Damage, Tid};
-use forescan_heap::{Cells, Kind};
+use forescan_heap::{Kind, Vector};
 
 use crate::ValueRef;
 use crate::storage::catalog::{IndexKeys, Shape};
@@ -47,9 +47,9 @@ fn value_at(index: &IndexKeys, place: usize, key: &[u8], start: usize) -> Option
     let (column, coding) = (&index.columns[place], index.codec.columns[place]);
     let ends_in_ones = coding.descending && matches!(coding.kind, Kind::Text | Kind::Bytes);
     let completed = [key, &[if ends_in_ones { 0xFF } else { 0 }; size_of::<i128>()]].concat();
-    let (mut cells, mut encoded) = (Cells::default(), Vec::new());
-    index.codec.decode(&[place], &completed, &mut cells).ok()?;
-    let value = ValueRef::from_datum(cells.get(cells.cells()[0]), column.ty());
+    let (mut values, mut encoded) = (Vector::new(coding.kind), Vec::new());
+    index.codec.decode(place, &completed, &mut values).ok()?;
+    let value = ValueRef::from_datum(values.get(0), column.ty());
     // Completing can make up a value that does not exist, such as a date in month 0.
     coding.encode(column.datum(value).ok()?, &mut encoded);
     completed[start..].starts_with(&encoded).then(|| (brief(value), encoded.len()))

@@ -2,9 +2,9 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use forescan_btree::Direction;
+use forescan_index::Direction;
 
-use super::{Purpose, Running, Scan, Stats, push_range};
+use super::{Purpose, Running, Scan, Stats};
 use crate::{AsValue, Error, Key, Result, RowRef};
 
 /// A position among the rows of an index scan, from [`Scan::cursor`]. It prefetches whichever way it
@@ -25,7 +25,7 @@ pub struct Cursor(Running);
 impl<R> Scan<R> {
     /// Opens the scan as a cursor. It must be of an index, with no limit and not reversed.
     pub fn cursor(self) -> Result<Cursor> {
-        self.request.index("a cursor")?;
+        self.request.ordered_index("a cursor")?;
         if self.request.limit.is_some() || self.request.limit_each.is_some() || self.request.reverse
         {
             return Err(Error::invalid(
@@ -62,7 +62,7 @@ impl Cursor {
     pub fn seek(&mut self, key: impl Key) -> Result<()> {
         let Some(index) = &self.0.context.index else { return Ok(()) };
         let mut bytes = Vec::new();
-        for (column, value) in index.codec.columns.iter().zip(index.datums(0, key.values())?) {
+        for (column, value) in index.codec.columns.iter().zip(index.datums(key.values())?) {
             if value == forescan_heap::Datum::Null && !column.nullable {
                 return Err(Error::invalid(
                     "cannot seek to NULL in a column that does not allow it",
@@ -70,7 +70,7 @@ impl Cursor {
             }
             column.encode(value, &mut bytes);
         }
-        self.0.input.index_scan().seek(bytes);
+        self.0.input.index_scan().seek(&bytes);
         Ok(())
     }
 
@@ -99,7 +99,7 @@ impl Cursor {
         let Some(index) = &self.0.context.index else { return Ok(()) };
         let bounds: [Bound<_>; 2] =
             [range.start_bound(), range.end_bound()].map(|bound| bound.map(V::as_value));
-        self.0.input.index_scan().rescan(|ranges| push_range(index, prefix, bounds, ranges))
+        self.0.input.index_scan().rescan(|ranges| index.push_range(prefix.values(), bounds, ranges))
     }
 
     /// What the cursor has done so far.

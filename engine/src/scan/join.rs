@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::rows::Context;
+use super::rows::ScanContext;
 use super::{Purpose, Running, Scan, Stats};
 use crate::{Column, Error, Record, Result, Row, RowRef};
 
@@ -49,8 +49,8 @@ impl JoinKind {
 /// ```
 #[must_use = "nothing is read until rows are asked for"]
 pub struct Join<L = Record, R = Record> {
-    join: forescan_executor::Join,
-    sides: [Context; 2],
+    join: forescan_executor::Join<Error>,
+    sides: [ScanContext; 2],
     has_ended: bool,
     rows: PhantomData<fn() -> (L, R)>,
 }
@@ -88,6 +88,9 @@ impl<L> Scan<L> {
         let key = on.into_iter().map(|name| place(name.as_ref())).collect::<Result<Vec<_>>>()?;
         let index = request.index("the inner side of a join")?;
         check_key_len(key.len(), index.codec.key_len)?;
+        if !index.index.capabilities.is_ordered && key.len() < index.codec.key_len {
+            return Err(index.needs_whole_key());
+        }
         check_same_types(key.iter().map(|&place| &columns[place]), &index.columns)?;
         if request.prefixes.is_some()
             || request.bounds.is_some()
@@ -119,8 +122,10 @@ impl<L> Scan<L> {
         inner: Scan<R>,
         key_columns: usize,
     ) -> Result<Join<L, R>> {
-        let (left, right) =
-            (self.request.index("a merge join")?, inner.request.index("a merge join")?);
+        let (left, right) = (
+            self.request.ordered_index("a merge join")?,
+            inner.request.ordered_index("a merge join")?,
+        );
         check_key_len(key_columns, left.codec.key_len.min(right.codec.key_len))?;
         check_same_types(left.columns[..key_columns].iter(), &right.columns)?;
         let mut pairs = left.codec.columns.iter().zip(&right.codec.columns).take(key_columns);
@@ -155,9 +160,9 @@ impl<L, R> Join<L, R> {
         outer: Running,
         inner: Running,
         method: impl FnOnce(
-            forescan_executor::Input,
-            forescan_executor::Input,
-        ) -> forescan_executor::Join,
+            forescan_executor::Input<Error>,
+            forescan_executor::Input<Error>,
+        ) -> forescan_executor::Join<Error>,
     ) -> Self {
         Self {
             join: method(outer.input, inner.input),
@@ -175,11 +180,11 @@ impl<L, R> Join<L, R> {
         let advanced = self
             .sides
             .iter()
-            .try_for_each(Context::check_open)
-            .and_then(|()| Ok(self.join.advance()?));
+            .try_for_each(ScanContext::check_open)
+            .and_then(|()| self.join.advance());
         if !matches!(advanced, Ok(true)) {
             self.has_ended = true;
-            self.sides.iter_mut().for_each(Context::close);
+            self.sides.iter_mut().for_each(ScanContext::close);
             return advanced.map(|_| None);
         }
         let (outer, inner) = self.join.rows();

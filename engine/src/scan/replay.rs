@@ -1,14 +1,13 @@
 //! Feeds a list of page numbers to the read stream, on the simulated disk, with no table or index.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use forescan_aio::Mode;
 use forescan_aio::sim::{Device, SimDisk};
 use forescan_bufmgr::{
     Demand, FileId, Listener, PAGE_SIZE, PageId, PageNo, PageSequence, PagedFile, PinSet, Pool,
-    Role, page,
+    Role, ScanIo, page,
 };
 use forescan_executor::ScanStats;
 
@@ -79,12 +78,16 @@ impl Replay {
 
         sim.set_device(Device { latency, ..Device::slow() });
         let (pins, opened) = (PinSet::new(&pool), sim.now());
-        pins.set_demand(if self.stop_after.is_some() { Demand::Unknown } else { Demand::All });
+        let demand = if self.stop_after.is_some() { Demand::Unknown } else { Demand::All };
+        let mut io = ScanIo::new(&pool, demand);
         if let Some(listener) = self.listener {
-            pins.trace(opened, listener);
+            io.trace(pool.disk(), opened, listener);
         }
-        let rows = visit(&sim, (&pins, &file), pages, self.stop_after.unwrap_or(u64::MAX))?;
-        let counters = ScanStats { io: pins.stats(), rows, heap_fetches: rows, index_searches: 0 };
+        let pages =
+            PageSequence::within(&mut io, &pins, &file, pages.into_iter().map(PageNo).fuse());
+        let rows = visit(&sim, pages, self.stop_after.unwrap_or(u64::MAX))?;
+        let counters =
+            ScanStats { io: io.stats(&pins), rows, heap_fetches: rows, index_searches: 0 };
         let stats = Stats::new(counters, sim.now() - opened, pool.disk());
         Ok(Stats { simulated_latency: latency, ..stats })
     }
@@ -93,20 +96,18 @@ impl Replay {
 /// Visits up to `most` pages, and returns how many.
 fn visit(
     sim: &SimDisk,
-    (pins, file): (&PinSet, &Arc<PagedFile>),
-    pages: impl IntoIterator<Item = u32>,
+    mut pages: PageSequence<'_, impl Iterator<Item = PageNo>, &mut ScanIo>,
     most: u64,
 ) -> Result<u64> {
-    let (mut pages, mut visits) = (PageSequence::new(pages.into_iter().map(PageNo).fuse()), 0);
+    let mut visits = 0;
     while visits < most
         && let Some(page) = pages.peek()
     {
         checked(page)?;
-        pages.next(pins, file)?;
+        pages.next_pin()?;
         sim.charge(TIME_PER_VISIT);
         visits += 1;
     }
-    pages.stop(pins);
     Ok(visits)
 }
 

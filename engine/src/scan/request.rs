@@ -3,26 +3,30 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use forescan_btree::KeyRange;
 use forescan_bufmgr::{FileId, Listener};
-use forescan_executor::{
-    Condition, IndexPlan, IndexScan, Input, Plan, Ranges, ReadObserver, TableScan,
-};
-use forescan_heap::{Datum, Stamp};
+use forescan_executor::{Condition, HeapScan, HeapSelection, IndexScan, IndexSelection, Input};
+use forescan_executor::{Plan, Ranges, ReadObserver, ScanStats, Selection};
+use forescan_heap::Stamp;
+use forescan_index::{Direction, KeyRange};
 
-use super::rows::{Context, Running};
+use super::rows::{Running, ScanContext};
+use super::split::Part;
 use super::{Scan, Token};
 use crate::storage::catalog::IndexState;
 use crate::transaction::Shared;
-use crate::{Column, Database, Error, Key, Result, RowRef, Value, ValueRef};
+use crate::{Database, Error, Result, RowRef, Value};
 
-type Filter = Box<dyn FnMut(RowRef<'_>) -> bool + Send>;
+pub(super) type Filter = Box<dyn FnMut(RowRef<'_>) -> Result<bool> + Send>;
 
 /// All that has been said about a scan, apart from its table and row type.
 pub(super) struct Request {
     pub(super) snapshot: forescan_heap::Snapshot,
     pub(super) transaction: Option<(Stamp, Arc<Shared>)>,
     pub(super) index: Option<Arc<IndexState>>,
+    /// In place of one index, an AND or an OR of several.
+    pub(super) combined: Option<Selection>,
+    /// Set in each part of a split scan, in place of its prefixes and bounds.
+    pub(super) part: Option<Part>,
     /// Whether the table existed in the snapshot.
     pub(super) has_rows: bool,
     /// The values of all prefixes, and where each ends. None is the same as one empty prefix.
@@ -30,12 +34,14 @@ pub(super) struct Request {
     pub(super) bounds: Option<Vec<[Bound<Value>; 2]>>,
     pub(super) conditions: Vec<Condition>,
     pub(super) filter: Option<Filter>,
+    pub(super) is_unordered: bool,
     pub(super) reverse: bool,
     pub(super) limit: Option<u64>,
     pub(super) limit_each: Option<u64>,
     pub(super) after: Option<Token>,
     pub(super) to_the_end: bool,
     pub(super) listener: Option<Listener>,
+    pub(super) spent: ScanStats,
     pub(super) error: Option<Error>,
     pub(super) db: Database,
 }
@@ -51,22 +57,40 @@ pub(super) struct Purpose {
 }
 
 impl<R> Scan<R> {
-    pub(super) fn open(self, purpose: Purpose) -> Result<Running> {
+    pub(super) fn plan(&self, columns: Vec<usize>) -> Plan {
+        let (request, table) = (&self.request, self.table.state());
+        let own = request.transaction.as_ref().map(|(own, _)| *own).unwrap_or_default();
+        Plan {
+            reader: request.db.storage().reader(request.snapshot.clone(), own),
+            table: table.heap.clone(),
+            // A condition or an index may have a column that is newer than the handle.
+            layout: table.shape().layout.clone(),
+            columns,
+            direction: if request.reverse { Direction::Backward } else { Direction::Forward },
+            limit: if request.has_rows { request.limit } else { Some(0) },
+            to_the_end: request.to_the_end,
+            spent: request.spent,
+        }
+    }
+
+    pub(super) fn open(mut self, purpose: Purpose) -> Result<Running> {
+        let opened = self.request.db.storage().disk().now();
+        self.request.check()?;
         let no_columns = purpose.no_columns && self.request.filter.is_none();
-        let positions = if no_columns { Vec::new() } else { self.table.positions().to_vec() };
-        let storage = self.request.db.storage();
-        let (own, snapshot) =
-            (self.request.transaction.as_ref().map(|(own, _)| *own), self.request.snapshot.clone());
-        let plan = Plan {
-            reader: storage.reader(snapshot, own.unwrap_or_default()),
-            table: self.table.state().heap.clone(),
-            layout: self.table.shape().layout.clone(),
-            columns: positions,
-            reverse: self.request.reverse,
-            limit: if self.request.has_rows { self.request.limit } else { Some(0) },
-            to_the_end: self.request.to_the_end,
-        };
-        self.request.open(plan, self.table.shared_columns(), purpose)
+        let plan = self.plan(if no_columns { Vec::new() } else { self.table.positions().to_vec() });
+        let (mut request, columns) = (self.request, self.table.shared_columns());
+        let mut scan = request.open(plan, purpose)?;
+        if let Some(listener) = request.listener {
+            scan.trace(opened, listener);
+        }
+        let filter = request.filter.map(|mut keep| {
+            let columns = columns.clone();
+            Box::new(move |row: forescan_heap::Row<'_>| keep(RowRef::new(row, &columns))) as _
+        });
+        let (index, transaction) = (request.index, request.transaction.map(|(_, shared)| shared));
+        let context =
+            ScanContext { columns, index, transaction, opened, closed: None, db: request.db };
+        Ok(Running { input: Input { scan, filter }, context })
     }
 }
 
@@ -80,138 +104,167 @@ impl ReadObserver for Observer {
 }
 
 impl Request {
+    /// A scan of all of an index, or else of its table.
+    pub(super) fn new(
+        db: &Database,
+        snapshot: forescan_heap::Snapshot,
+        transaction: Option<(Stamp, Arc<Shared>)>,
+        index: Option<Arc<IndexState>>,
+    ) -> Self {
+        Self {
+            snapshot,
+            transaction,
+            index,
+            combined: None,
+            part: None,
+            has_rows: true,
+            prefixes: None,
+            bounds: None,
+            conditions: Vec::new(),
+            filter: None,
+            is_unordered: false,
+            reverse: false,
+            limit: None,
+            limit_each: None,
+            after: None,
+            to_the_end: false,
+            listener: None,
+            spent: ScanStats::default(),
+            error: None,
+            db: db.clone(),
+        }
+    }
+
+    pub(super) fn is_in_storage_order(&self) -> bool {
+        self.index.is_none() || self.is_unordered
+    }
+
+    /// The index, for something that goes through it entry by entry.
     pub(super) fn index(&self, needed_for: &str) -> Result<&Arc<IndexState>> {
-        self.index.as_ref().ok_or_else(|| {
-            Error::invalid(format!("{needed_for} needs a scan of an index, not of a table"))
+        self.index.as_ref().filter(|_| !self.is_unordered).ok_or_else(|| {
+            let is_of_table = self.index.is_none() && self.combined.is_none();
+            let but = if is_of_table { "of a table" } else { "an unordered one" };
+            Error::invalid(format!("{needed_for} needs a scan of an index, not {but}"))
         })
     }
 
-    pub(super) fn condition(
-        &self,
-        column: &str,
-        bounds: [Bound<ValueRef<'_>>; 2],
-    ) -> Result<Condition> {
-        let index = self.index("a condition on a column")?;
-        let place = index.columns.iter().position(|candidate| candidate.name() == column);
-        let place = place.ok_or_else(|| {
-            Error::not_found("column in the index", column, index.columns.iter().map(Column::name))
-        })?;
-        let mut range = Ranges::default();
-        range.push(
-            &index.codec.columns[place..],
-            &[],
-            convert(bounds, |value| index.columns[place].datum(value))?,
-        );
-        Ok(Condition { place, range })
+    /// The index, for something that relies on the order of its keys.
+    pub(super) fn ordered_index(&self, needed_for: &str) -> Result<&Arc<IndexState>> {
+        let index = self.index(needed_for)?;
+        let can = index.index.capabilities;
+        if can.is_ordered && can.scans_backward && can.returns_keys {
+            return Ok(index);
+        }
+        Err(Error::invalid(format!(
+            "{needed_for} needs an index that keeps its keys in order, and {:?} does not",
+            index.name
+        )))
     }
 
-    fn ranges(&self, index: &IndexState, purpose: Purpose) -> Result<Ranges> {
-        let (values, ends) =
-            self.prefixes.as_ref().map_or((&[][..], &[0][..]), |(values, ends)| (values, ends));
-        let (mut ranges, mut start) = (Ranges::default(), 0);
-        for &end in ends {
-            let prefix = &values[std::mem::replace(&mut start, end)..end];
-            for bounds in self.bounds.as_deref().unwrap_or(&[[Bound::Unbounded, Bound::Unbounded]])
-            {
-                push_range(
-                    index,
-                    prefix,
-                    bounds.each_ref().map(|bound| bound.as_ref().map(Value::as_ref)),
-                    &mut ranges,
-                )?;
+    /// Reports the first mistake in the description.
+    pub(super) fn check(&mut self) -> Result<()> {
+        self.error.take().map_or(Ok(()), Err)?;
+        let has_ranges = self.prefixes.is_some() || self.bounds.is_some();
+        if self.part.is_some() && (has_ranges || (self.is_unordered && self.index.is_some())) {
+            return Err(Error::invalid("a prefix, a range and `unordered` come before `split`"));
+        }
+        if has_ranges && self.index.is_none() {
+            self.index("a prefix or a range")?;
+        }
+        if self.limit_each.is_some() {
+            self.index("a limit for each range")?;
+        }
+        if self.reverse && !self.is_in_storage_order() {
+            self.ordered_index("going in reverse")?;
+        }
+        Ok(())
+    }
+
+    /// Where a scan that goes on from a token begins.
+    pub(super) fn token_boundary(&self) -> Result<Option<Vec<u8>>> {
+        let Some(token) = &self.after else { return Ok(None) };
+        let index = self.ordered_index("a token")?;
+        if self.limit_each.is_some() {
+            return Err(Error::invalid("a token cannot be combined with a limit for each range"));
+        }
+        token.boundary(self.db.storage().id, index, self.reverse).map(Some)
+    }
+
+    fn serializable(&self) -> Option<&Arc<Shared>> {
+        self.transaction
+            .as_ref()
+            .map(|(_, shared)| shared)
+            .filter(|shared| shared.is_serializable())
+    }
+
+    /// The ranges of the scan's one index, without its conditions. `as_given` is as in [`Purpose`].
+    pub(super) fn index_selection(&self, as_given: bool) -> Result<IndexSelection> {
+        let index = self.index.as_ref().expect("the caller has seen that there is an index");
+        let mut ranges = Ranges::default();
+        if let Some(Part::Keys(part)) = &self.part {
+            ranges.clone_from(part);
+        } else {
+            let (values, ends) =
+                self.prefixes.as_ref().map_or((&[][..], &[0][..]), |(values, ends)| (values, ends));
+            let mut start = 0;
+            for &end in ends {
+                let prefix = &values[std::mem::replace(&mut start, end)..end];
+                for bounds in
+                    self.bounds.as_deref().unwrap_or(&[[Bound::Unbounded, Bound::Unbounded]])
+                {
+                    let bounds = bounds.each_ref().map(|bound| bound.as_ref().map(Value::as_ref));
+                    index.push_range(prefix.iter().map(Value::as_ref), bounds, &mut ranges)?;
+                }
             }
         }
-        if !purpose.as_given {
+        if !as_given {
             ranges.normalize();
         }
-        Ok(ranges)
+        let observer = self
+            .serializable()
+            .map(|shared| Arc::new(Observer(shared.clone(), index.file().id())) as _);
+        Ok(IndexSelection { index: index.index.clone(), ranges, conditions: Vec::new(), observer })
     }
 
-    fn open(mut self, plan: Plan, columns: Arc<[Column]>, purpose: Purpose) -> Result<Running> {
-        let opened = self.db.storage().disk().now();
-        self.error.take().map_or(Ok(()), Err)?;
-        let transaction = self.transaction.take().map(|(_, shared)| shared);
-        let serializable = transaction.clone().filter(|shared| shared.is_serializable());
-        if self.prefixes.is_some()
-            || self.bounds.is_some()
-            || self.limit_each.is_some()
-            || self.after.is_some()
-        {
-            self.index("a prefix, a range, a limit for each or a token")?;
+    /// What the scan's indexes are to find, if it has any. One index takes the conditions with it.
+    pub(super) fn take_selection(&mut self) -> Result<Option<Selection>> {
+        if self.index.is_none() {
+            return Ok(self.combined.take());
         }
-        let mut scan = match &self.index {
-            None => {
-                serializable.inspect(|shared| {
-                    shared.note_read(plan.table.rows.file().id(), KeyRange::default())
-                });
-                forescan_executor::Scan::Table(Box::new(TableScan::new(plan)))
+        let conditions = std::mem::take(&mut self.conditions);
+        Ok(Some(Selection::Index(IndexSelection { conditions, ..self.index_selection(false)? })))
+    }
+
+    /// Which rows a scan in the order of storage wants, conditions and all.
+    pub(super) fn take_heap_selection(&mut self, plan: &Plan) -> Result<HeapSelection> {
+        self.token_boundary()?;
+        let mut selection = match (self.part.take(), self.take_selection()?) {
+            (Some(Part::Pages(part)), _) => part,
+            (_, Some(indexes)) if self.has_rows => {
+                HeapSelection::of(indexes, self.db.storage().settings.work_memory)
             }
-            Some(index) => {
-                let how = IndexPlan {
-                    index: index.index.clone(),
-                    conditions: std::mem::take(&mut self.conditions),
-                    limit_each: self.limit_each,
-                    keep_entries: purpose.keep_entries || self.after.is_some(),
-                    observer: serializable
-                        .map(|shared| Arc::new(Observer(shared, index.file().id())) as _),
-                };
-                let mut scan = Box::new(IndexScan::new(plan, how, self.ranges(index, purpose)?));
-                if let Some(token) = &self.after {
-                    if self.limit_each.is_some() {
-                        return Err(Error::invalid(
-                            "a token cannot be combined with a limit for each range",
-                        ));
-                    }
-                    scan.seek(token.boundary(self.db.storage().id, index, self.reverse)?);
-                }
-                forescan_executor::Scan::Index(scan)
+            _ => {
+                let table = plan.table.rows.file().id();
+                self.serializable().inspect(|shared| shared.note_read(table, KeyRange::default()));
+                HeapSelection::default()
             }
         };
-        if let Some(listener) = self.listener {
-            scan.trace(opened, listener);
-        }
-        let filter = self.filter.map(|mut keep| {
-            let columns = columns.clone();
-            Box::new(move |row: forescan_executor::Row<'_>| keep(RowRef::new(row, &columns))) as _
-        });
-        Ok(Running {
-            input: Input { scan, filter },
-            context: Context {
-                columns,
-                index: self.index,
-                transaction,
-                opened,
-                closed: None,
-                db: self.db,
-            },
-        })
+        selection.conditions.append(&mut self.conditions);
+        Ok(selection)
     }
-}
 
-fn convert<'v>(
-    bounds: [Bound<ValueRef<'v>>; 2],
-    datum: impl Fn(ValueRef<'v>) -> Result<Datum<'v>>,
-) -> Result<[Bound<Datum<'v>>; 2]> {
-    let one = |bound| -> Result<_> {
-        Ok(match bound {
-            Bound::Included(value) => Bound::Included(datum(value)?),
-            Bound::Excluded(value) => Bound::Excluded(datum(value)?),
-            Bound::Unbounded => Bound::Unbounded,
-        })
-    };
-    Ok([one(bounds[0])?, one(bounds[1])?])
-}
-
-/// Checks a prefix and the bounds on the column after it, and adds their range.
-pub(super) fn push_range(
-    index: &IndexState,
-    prefix: impl Key,
-    bounds: [Bound<ValueRef<'_>>; 2],
-    ranges: &mut Ranges,
-) -> Result<()> {
-    let prefix = index.datums(0, prefix.values())?;
-    let bounds =
-        convert(bounds, |value| Ok(index.datums(prefix.len(), std::iter::once(value))?[0]))?;
-    ranges.push(&index.codec.columns, &prefix, bounds);
-    Ok(())
+    fn open(&mut self, plan: Plan, purpose: Purpose) -> Result<forescan_executor::Scan> {
+        if self.is_in_storage_order() {
+            let selection = self.take_heap_selection(&plan)?;
+            return Ok(forescan_executor::Scan::Heap(Box::new(HeapScan::new(plan, selection))));
+        }
+        let (boundary, conditions) = (self.token_boundary()?, std::mem::take(&mut self.conditions));
+        let selection = IndexSelection { conditions, ..self.index_selection(purpose.as_given)? };
+        let mut scan =
+            Box::new(IndexScan::new(plan, selection, self.limit_each, purpose.keep_entries));
+        if let Some(boundary) = boundary {
+            scan.seek(&boundary);
+        }
+        Ok(forescan_executor::Scan::Index(scan))
+    }
 }

@@ -1,11 +1,13 @@
 //! An open scan, and the iterator over its rows.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use forescan_bufmgr::Tid;
 use forescan_executor::{Input, ScanStats};
+use forescan_heap::Vector;
 
 use super::{Stats, Token};
 use crate::storage::catalog::IndexState;
@@ -13,7 +15,7 @@ use crate::transaction::Shared;
 use crate::{Column, Database, Error, Record, Result, Row, RowRef};
 
 /// What an open scan needs besides the executor's part.
-pub(crate) struct Context {
+pub(crate) struct ScanContext {
     pub(super) columns: Arc<[Column]>,
     pub(super) index: Option<Arc<IndexState>>,
     pub(super) transaction: Option<Arc<Shared>>,
@@ -22,7 +24,7 @@ pub(crate) struct Context {
     pub(super) db: Database,
 }
 
-impl Context {
+impl ScanContext {
     #[inline]
     pub(super) fn check_open(&self) -> Result<()> {
         self.db.storage().check_process()?;
@@ -45,15 +47,15 @@ impl Context {
 }
 
 pub(crate) struct Running {
-    pub(super) input: Input,
-    pub(super) context: Context,
+    pub(super) input: Input<Error>,
+    pub(super) context: ScanContext,
 }
 
 impl Running {
     #[inline(always)]
     pub(super) fn advance(&mut self) -> Result<bool> {
         self.context.check_open()?;
-        Ok(self.input.advance()?)
+        self.input.advance()
     }
 
     #[inline(always)]
@@ -71,15 +73,8 @@ impl Running {
         mut each: impl FnMut(RowRef<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         while self.advance()? {
-            // With no filter to ask, the rest of the chunk goes through one tight loop.
-            let most = if self.input.filter.is_some() { 1 } else { usize::MAX };
-            let each = &mut each;
-            self.input.scan.lend_rows(
-                most,
-                &*self.context.columns,
-                #[inline(always)]
-                move |row, columns| each(RowRef::new(row, columns)),
-            )?;
+            let (vectors, rows) = self.input.take_rows(usize::MAX);
+            lend_each(vectors, rows, &self.context.columns, &mut each)?;
         }
         Ok(())
     }
@@ -87,6 +82,23 @@ impl Running {
     pub(super) fn stats(&mut self) -> Stats {
         self.context.stats(self.input.scan.stats())
     }
+}
+
+/// The caller's loop, over at least one row. As a function of its own it has all the registers, and
+/// the compiler knows that nothing changes what its reference parameters point to.
+#[inline(never)]
+fn lend_each<E>(
+    vectors: &[Vector],
+    rows: Range<usize>,
+    columns: &[Column],
+    each: &mut impl FnMut(RowRef<'_>) -> Result<(), E>,
+) -> Result<(), E> {
+    // With the first row done apart, the loop starts with the caller's sums in registers.
+    each(RowRef::new(forescan_heap::Row::new(vectors, rows.start), columns))?;
+    for row in rows.start + 1..rows.end {
+        each(RowRef::new(forescan_heap::Row::new(vectors, row), columns))?;
+    }
+    Ok(())
 }
 
 /// The rows of a [`Scan`](crate::Scan). After an error there are no more.
@@ -119,11 +131,17 @@ impl<R> Rows<R> {
     /// Lends the next row, which saves making an owned one.
     #[inline]
     pub fn next_ref(&mut self) -> Result<Option<RowRef<'_>>> {
+        Ok(self.advance()?.map(|running| running.row()))
+    }
+
+    /// Moves to the next row, and gives the scan that is on it.
+    #[inline(always)]
+    pub(super) fn advance(&mut self) -> Result<Option<&mut Running>> {
         let Some(running) = self.running.as_mut().filter(|_| !self.has_ended) else {
             return self.error.take().map_or(Ok(None), Err);
         };
         match running.advance() {
-            Ok(true) => Ok(Some(running.row())),
+            Ok(true) => Ok(Some(running)),
             ended => {
                 self.has_ended = true;
                 running.context.close();
@@ -132,12 +150,17 @@ impl<R> Rows<R> {
         }
     }
 
+    /// Keeps an error that has ended the scan, to be given again.
+    pub(super) fn fail(&mut self, error: Error) {
+        self.error = Some(error);
+    }
+
     /// A token for the last row returned, with which [`Scan::after`](crate::Scan::after) goes on from
-    /// there. None before the first row, and for a scan of a table.
+    /// there. None before the first row, and for a scan that is not in the order of an index.
     pub fn token(&self) -> Option<Token> {
         let Running { input, context } = self.running.as_ref()?;
         let forescan_executor::Scan::Index(scan) = &input.scan else { return None };
-        Some(Token::new(context.db.storage().id, context.index.as_ref()?, scan.last_entry()?))
+        Some(Token::new(context.db.storage().id, context.index.as_ref()?, &scan.last_entry()?))
     }
 
     /// What the scan has done so far.

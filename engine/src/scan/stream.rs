@@ -83,7 +83,7 @@ impl<R: Row + Send> Scan<R> {
         if let Some(mut keep) = self.request.filter.take() {
             // A filter that refuses every row would keep the thread from noticing a cancellation.
             let channel = channel.clone();
-            self = self.filter(move |row| channel.is_cancelled.load(Relaxed) || keep(row));
+            self = self.try_filter(move |row| Ok(channel.is_cancelled.load(Relaxed) || keep(row)?));
         }
         let (sender, path) = (channel.clone(), self.request.db.storage().folder().into());
         let storage = self.request.db.storage();

@@ -7,7 +7,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use forescan_executor::increment;
+use forescan_index::increment;
 
 use crate::storage::catalog::IndexState;
 use crate::{Error, Result};
@@ -71,7 +71,7 @@ impl Token {
         if !reverse {
             increment(&mut boundary, 0);
             if boundary.is_empty() {
-                boundary.extend(forescan_btree::ABOVE_ALL);
+                boundary.extend(forescan_index::ABOVE_ALL);
             }
         }
         Ok(boundary)

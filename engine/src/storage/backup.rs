@@ -9,7 +9,9 @@ use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 
 use forescan_aio::{LockMode, Mode};
-use forescan_bufmgr::{BulkWriter, FileId, PageNo, PageSequence, Pool, Role, Settings, page};
+use forescan_bufmgr::{
+    BulkWriter, FileId, PageNo, PageSequence, PinSet, Pool, Role, Settings, page,
+};
 use forescan_wal::Wal;
 
 use super::Storage;
@@ -136,12 +138,13 @@ impl Storage {
             &name,
             manifest.files().map(|file| u64::from(file.pages)).sum(),
         );
-        let pins = self.thorough_pins();
+        let pins = PinSet::new(&self.pool);
         for entry in manifest.files() {
             let mut copy =
                 BulkWriter::new(target.open_file(entry.id, Role::Heap, Mode::CreateNew, 0)?)?;
-            let mut pages = PageSequence::new((0..entry.pages).map(PageNo));
-            while let Some(pin) = pages.next(&pins, &files[&entry.id])? {
+            let mut pages =
+                PageSequence::new(&pins, &files[&entry.id], (0..entry.pages).map(PageNo));
+            while let Some(pin) = pages.next_pin()? {
                 let page = *pin.read();
                 if page::lsn(&page) == page::HALF_MADE {
                     self.wal().check_running()?;

@@ -3,12 +3,14 @@
 mod keys;
 mod shape;
 
+use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use forescan_btree::BTree;
 use forescan_bufmgr::{FileId, PagedFile};
+use forescan_executor::Ranges;
+use forescan_index::AccessMethod;
 pub(crate) use keys::IndexKeys;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 pub(crate) use shape::{Datums, Shape};
@@ -16,7 +18,7 @@ pub(crate) use shape::{Datums, Shape};
 use super::manifest::{FileEntry, IndexEntry, TableEntry};
 use super::records::RowCounts;
 use super::vacuum::Debt;
-use crate::{Error, Result};
+use crate::{Error, Result, ValueRef};
 
 const UNIQUE_LOCKS: usize = 64;
 /// The serial number of a view that will never be.
@@ -148,12 +150,12 @@ impl std::ops::Deref for IndexState {
 }
 
 impl IndexState {
-    pub(crate) fn new(keys: IndexKeys, tree: BTree, created_at: u64) -> Arc<Self> {
-        let index = Arc::new(forescan_executor::Index {
-            tree,
-            codec: keys.codec.clone(),
-            is_dropped: false.into(),
-        });
+    pub(crate) fn new(
+        keys: IndexKeys,
+        method: Box<dyn AccessMethod>,
+        created_at: u64,
+    ) -> Arc<Self> {
+        let index = Arc::new(forescan_executor::Index::new(method, keys.codec.clone()));
         Arc::new(Self {
             keys,
             index,
@@ -165,7 +167,7 @@ impl IndexState {
 
     #[inline]
     pub(crate) fn file(&self) -> &Arc<PagedFile> {
-        self.index.tree.file()
+        self.index.method.file()
     }
 
     pub(crate) fn entry(&self) -> IndexEntry {
@@ -174,6 +176,31 @@ impl IndexState {
             file: file_entry(self.file()),
             definition: self.definition.clone(),
         }
+    }
+
+    /// Checks a prefix of the key, and the bounds on the column after it, and adds their range.
+    #[inline]
+    pub(crate) fn push_range<'v>(
+        &self,
+        prefix: impl Iterator<Item = ValueRef<'v>>,
+        bounds: [Bound<ValueRef<'_>>; 2],
+        ranges: &mut Ranges,
+    ) -> Result<()> {
+        let prefix = self.datums(prefix)?;
+        let has_bounds = !matches!(bounds, [Bound::Unbounded, Bound::Unbounded]);
+        if !self.index.capabilities.is_ordered && (has_bounds || prefix.len() < self.codec.key_len)
+        {
+            return Err(self.needs_whole_key());
+        }
+        let bounds = match has_bounds {
+            true => self.key_column(prefix.len())?.bounds(bounds)?,
+            false => Some([Bound::Unbounded; 2]),
+        };
+        match bounds {
+            Some(bounds) => ranges.push(&self.codec.columns, &prefix, bounds),
+            None => ranges.push_empty(),
+        }
+        Ok(())
     }
 
     /// Fails unless view number `serial` can use the index.

@@ -7,9 +7,9 @@
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
-use forescan_btree::split_entry;
 use forescan_bufmgr::{At, PageNo, PageSequence, PinSet, Tid};
 use forescan_heap::{Heap, HeapPage, SlotState, Snapshot, Stamp, Viewer};
+use forescan_index::{SortedEntries, split_entry};
 
 use super::Storage;
 use super::catalog::{IndexState, NEVER, TableState};
@@ -59,7 +59,7 @@ impl Storage {
 
     fn check_table(&self, table: &TableState, report: &mut CheckReport) -> Result<()> {
         let (pins, problems_before, indexes) =
-            (self.thorough_pins(), report.problems.len(), table.shape().indexes.clone());
+            (PinSet::new(&self.pool), report.problems.len(), table.shape().indexes.clone());
         // It is the files that are in question, not what the pool remembers of them.
         for file in table.files() {
             self.unless_stopped(self.pool.evict(&file, 0..u32::MAX))?;
@@ -76,7 +76,9 @@ impl Storage {
         for index in &indexes {
             let outcome = match heap_is_sound {
                 true => self.check_index(table, index, &snapshot),
-                false => index.index.tree.check(&pins, |_, _, _| Ok(())).map_err(Error::from),
+                false => {
+                    index.index.method.check(&pins, &mut |_, _, _| Ok(())).map_err(Error::from)
+                }
             };
             report.note(outcome)?;
         }
@@ -84,21 +86,19 @@ impl Storage {
     }
 
     fn check_heap(&self, table: &TableState, heap: &Heap, report: &mut CheckReport) -> Result<()> {
-        let (pins, problems_before) = (self.thorough_pins(), report.problems.len());
+        let (pins, problems_before) = (PinSet::new(&self.pool), report.problems.len());
         if !report.note(heap.map(&pins).map(drop).map_err(Error::from))? {
             return Ok(());
         }
         let mut meter = self.meter("checking pages", &table.name, heap.pages().count() as u64);
-        let mut pages = PageSequence::new(heap.pages());
+        let mut pages = PageSequence::new(&pins, heap.file(), heap.pages());
         while pages.peek().is_some()
             && report.problems.len() < problems_before + MOST_PROBLEMS_PER_HEAP
         {
             let check = |pin: Option<_>| {
                 pin.map_or(Ok(0), |pin| heap.check_page(&pins, &pin, &self.transactions.snapshots))
             };
-            report.note(
-                pages.next(&pins, heap.file()).and_then(check).map(drop).map_err(Error::from),
-            )?;
+            report.note(pages.next_pin().and_then(check).map(drop).map_err(Error::from))?;
             meter();
         }
         Ok(())
@@ -129,7 +129,7 @@ impl Storage {
         index: &IndexState,
         snapshot: &Snapshot,
     ) -> Result<()> {
-        let (pins, file) = (self.thorough_pins(), index.file());
+        let (pins, file) = (PinSet::new(&self.pool), index.file());
         let unfit = |error: Error| match error {
             Error::Duplicate { .. } | Error::TooLarge { .. } => {
                 Error::Corrupt { path: file.path().into(), page: None, detail: error.to_string() }
@@ -151,7 +151,7 @@ impl Storage {
             file.corrupt(leaf, format!("the row at {} has no entry", tid_of(entry)))
         };
         let mut meter = self.meter("checking index", &index.name, table.rows.load(Relaxed));
-        index.index.tree.check(&pins, |entry, leaf, is_dead| {
+        index.index.method.check(&pins, &mut |entry, leaf, is_dead| {
             last_leaf = leaf;
             match &mut next {
                 Some(wanted) if wanted[..] < *entry || (wanted == entry && is_dead) => {
@@ -179,11 +179,11 @@ impl Storage {
 
     /// The exact number of dead versions and stubs.
     pub(crate) fn count_dead_rows(&self, table: &TableState) -> Result<u64> {
-        let (pins, heap) = (self.thorough_pins(), &table.heap.rows);
+        let (pins, heap) = (PinSet::new(&self.pool), &table.heap.rows);
         let map = heap.map(&pins)?;
-        let (mut pages, mut dead) =
-            (PageSequence::new(heap.pages().filter(|&page| !map.view().is_all_visible(page))), 0);
-        while let Some(pin) = pages.next(&pins, heap.file())? {
+        let untidy = heap.pages().filter(|&page| !map.view().is_all_visible(page));
+        let (mut pages, mut dead) = (PageSequence::new(&pins, heap.file(), untidy), 0);
+        while let Some(pin) = pages.next_pin()? {
             dead += heap.check_page(&pins, &pin, &self.transactions.snapshots)?;
         }
         Ok(dead)

@@ -8,10 +8,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use forescan_aio::Mode;
-use forescan_btree::{Sorted, Sorter};
+use forescan_btree::BTree;
 use forescan_bufmgr::{FileId, PagedFile, Pool, Role};
-use forescan_executor::{Plan, Scan, TableScan};
+use forescan_executor::{HeapScan, HeapSelection, Plan, Scan, ScanStats};
 use forescan_heap::{Datum, Snapshot, Stamp};
+use forescan_index::{AccessMethod, Direction, Sorted, SortedEntries, Sorter};
 use parking_lot::{MutexGuard, RwLockWriteGuard};
 
 use super::Storage;
@@ -197,19 +198,18 @@ impl Storage {
         let snapshot = self.doom_users(table)?;
         let (keys, created_at) =
             (IndexKeys::new(name.into(), definition, &shape.schema), snapshot.serial);
-        let mut entries = self.sorted_entries(table, &keys, snapshot, self.folder())?;
-
+        let mut entries = Checked {
+            sorted: self.sorted_entries(table, &keys, snapshot, self.folder())?,
+            uniqueness: Uniqueness::new(&keys),
+            meter: self.meter("writing index", name, table.rows.load(Relaxed)),
+            refusal: None,
+        };
         let mut files = NewFiles::new(self);
-        let mut builder =
-            forescan_btree::Builder::new(&self.pool, files.create(self, Role::Index)?)?;
-        let mut uniqueness = Uniqueness::new(&keys);
-        let mut meter = self.meter("writing index", name, table.rows.load(Relaxed));
-        while let Some(entry) = entries.next_entry()? {
-            uniqueness.check(entry)?;
-            builder.push(entry)?;
-            meter();
-        }
-        let index = IndexState::new(keys, builder.finish()?, created_at);
+        let method = Box::new(BTree::open(files.create(self, Role::Index)?));
+        let built = method.build(&self.pool, &mut entries);
+        entries.refusal.map_or(Ok(()), Err)?;
+        built?;
+        let index = IndexState::new(keys, method, created_at);
         shape.indexes.push(index.clone());
         self.change_table(table, shape, Some(files), |entry| entry.indexes.push(index.entry()))?;
         Ok(index)
@@ -247,11 +247,12 @@ impl Storage {
             table: table.heap.clone(),
             layout,
             columns,
-            reverse: false,
+            direction: Direction::Forward,
             limit: None,
             to_the_end: true,
+            spent: ScanStats::default(),
         };
-        Scan::Table(Box::new(TableScan::new(plan)))
+        Scan::Heap(Box::new(HeapScan::new(plan, HeapSelection::default())))
     }
 
     /// The entries that an index should have for `snapshot`: each row's, under its chain's root.
@@ -279,6 +280,23 @@ impl Storage {
             meter();
         }
         Ok(sorter.finish()?)
+    }
+}
+
+/// The entries of a new index. They end early if one is refused.
+struct Checked<'a, M> {
+    sorted: Sorted,
+    uniqueness: Uniqueness<'a>,
+    meter: M,
+    refusal: Option<Error>,
+}
+
+impl<M: FnMut()> SortedEntries for Checked<'_, M> {
+    fn next_entry(&mut self) -> forescan_bufmgr::Result<Option<&[u8]>> {
+        let Some(entry) = self.sorted.next_entry()? else { return Ok(None) };
+        self.refusal = self.uniqueness.check(entry).err();
+        (self.meter)();
+        Ok(self.refusal.is_none().then_some(entry))
     }
 }
 

@@ -219,7 +219,7 @@ fn open_table(pool: &Pool, mode: Mode, entry: &TableEntry) -> Result<TableState>
     heap.heaps().iter().zip(entry.heaps).for_each(|(heap, (_, garbage))| heap.add_garbage(garbage));
     let indexes = entry.indexes.iter().map(|index| {
         let keys = IndexKeys::new(index.name.clone(), index.definition.clone(), &entry.schema);
-        Ok(IndexState::new(keys, BTree::open(open(index.file, Role::Index)?), 0))
+        Ok(IndexState::new(keys, Box::new(BTree::open(open(index.file, Role::Index)?)), 0))
     });
     let shape = Shape::new(entry.schema.clone(), indexes.collect::<Result<_>>()?);
     Ok(TableState::new(entry.name.clone(), heap, entry.fill_factor, shape, entry.rows))

@@ -130,7 +130,7 @@ impl Storage {
         }
         let pins = PinSet::new(&self.pool);
         for index in &table.shape().indexes {
-            index.index.tree.tidy(&pins).inspect_err(|_| table.debt.note_failure(self.disk()))?;
+            index.index.method.tidy(&pins).inspect_err(|_| table.debt.note_failure(self.disk()))?;
         }
         Ok(())
     }
@@ -145,7 +145,7 @@ impl Storage {
         if table.check_exists(NEVER).is_err() {
             return Ok(());
         }
-        let (pins, debt) = (self.thorough_pins(), &table.debt);
+        let (pins, debt) = (PinSet::new(&self.pool), &table.debt);
         debt.inserts.store(0, Relaxed);
         self.tidy_indexes(table)?;
         for (heap, lingering) in table.heap.heaps().into_iter().zip(&debt.lingering) {
@@ -176,14 +176,15 @@ impl Storage {
         let untidy = || heap.pages().filter(|&page| !map.view().is_all_visible(page));
         let mut meter =
             report.then(|| self.meter("vacuuming", &table.name, untidy().count() as u64));
-        let (mut pages, mut stubs, mut lingering) = (PageSequence::new(untidy()), Vec::new(), 0);
-        while let Some(pin) = pages.next(pins, heap.file())? {
+        let (mut pages, mut stubs, mut lingering) =
+            (PageSequence::new(pins, heap.file(), untidy()), Vec::new(), 0);
+        while let Some(pin) = pages.next_pin()? {
             let page = pin.page();
             lingering +=
                 heap.vacuum_page(pins, &pin, &horizon, [], |slot| stubs.push(Tid { page, slot }))?;
             drop(pin);
             if size_of_val(&stubs[..]) >= self.settings.work_memory {
-                pages.stop(pins);
+                pages.stop();
                 self.free_stubs(table, pins, &std::mem::take(&mut stubs))?;
             }
             self.pace_writer()?;
@@ -201,20 +202,20 @@ impl Storage {
         }
         pause::point("vacuum: before indexes");
         for index in &table.shape().indexes {
-            index.index.tree.vacuum(pins, |tid| stubs.binary_search(&tid).is_ok())?;
+            index.index.method.bulk_delete(pins, &|tid| stubs.binary_search(&tid).is_ok())?;
             self.pace_writer()?;
         }
         pause::point("vacuum: before freeing slots");
         let (heap, horizon) = (&table.heap.rows, self.transactions.snapshots.horizon());
         let by_page = || stubs.chunk_by(|a, b| a.page == b.page);
-        let mut pages = PageSequence::new(by_page().map(|on_page| on_page[0].page));
+        let mut pages =
+            PageSequence::new(pins, heap.file(), by_page().map(|on_page| on_page[0].page));
         for on_page in by_page() {
-            if let Some(pin) = pages.next(pins, heap.file())? {
+            if let Some(pin) = pages.next_pin()? {
                 heap.vacuum_page(pins, &pin, &horizon, on_page.iter().map(|tid| tid.slot), drop)?;
             }
             self.pace_writer()?;
         }
-        pages.stop(pins);
         Ok(())
     }
 }

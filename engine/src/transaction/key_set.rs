@@ -3,9 +3,9 @@
 //! Past its bound a set joins neighbouring ranges. It then claims keys that were never touched,
 //! which can cause a needless conflict but never hide a real one.
 
-use forescan_btree::KeyRange;
 use forescan_bufmgr::FileId;
 use forescan_executor::Ranges;
+use forescan_index::KeyRange;
 use smallvec::SmallVec;
 
 const MOST_BYTES: usize = 2 << 20;

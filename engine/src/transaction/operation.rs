@@ -7,18 +7,22 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use forescan_btree::KeyRange;
-use forescan_bufmgr::{Damage, Tid, pause};
-use forescan_executor::{increment, probe};
+use forescan_bufmgr::{At, Damage, Tid, pause};
 use forescan_heap::{Conflict, Datum, HeapPage, Stamp, Viewer, Writer, Xid};
+use forescan_index::{KeyRange, increment};
 use smallvec::SmallVec;
 
 use super::Transaction;
 use crate::storage::catalog::{Datums, IndexState, Shape, TableState};
 use crate::{Column, Error, Result, ValueRef};
 
-/// The version that an operation replaces or deletes, and its row.
-pub(super) type Old<'r> = (Tid, &'r [u8]);
+/// The version that an operation replaces or deletes.
+#[derive(Clone, Copy)]
+pub(super) struct Old<'r> {
+    pub(super) version: Tid,
+    /// All the columns that the table had when it was read.
+    pub(super) row: forescan_heap::Row<'r>,
+}
 
 /// A row's keys in one index, as places in a shared buffer.
 struct Keys {
@@ -78,13 +82,10 @@ impl Transaction {
 
         // These lists are large, so they are filled where they stand. An absent row's stays empty.
         let (mut old_values, mut new_values) = (Datums::new(), Datums::new());
-        if let Some((tid, row)) = old {
-            for field in shape.layout.fields() {
-                let value = field.read(row, shape.layout.defaults());
-                old_values.push(
-                    value.map_err(|damage| table.heap.rows.file().corrupt(tid.page, damage.0))?,
-                );
-            }
+        if let Some(old) = old {
+            old_values.extend(old.row.values());
+            let newer = &shape.schema.columns()[old_values.len()..];
+            old_values.extend(newer.iter().map(Column::default_datum));
         }
         let has_new = new.is_some();
         if let Some((positions, values)) = new {
@@ -105,7 +106,7 @@ impl Transaction {
             self.xid = self.db.storage().transactions.begin_writing(self.db.storage().log()?);
             self.shared.xid.store(self.xid.0, Relaxed);
         }
-        let outcome = self.apply(table, &shape, &keys, old.map(|(tid, _)| tid), has_new);
+        let outcome = self.apply(table, &shape, &keys, old.map(|old| old.version), has_new);
         self.op += 1;
         let own_garbage = outcome?;
 
@@ -204,7 +205,7 @@ impl Transaction {
         let _key_lock = unique.map(|key| index.lock_key(key));
         let snapshots = &self.db.storage().transactions.snapshots;
         let has_twin =
-            index.index.tree.insert(&self.pins, &entry, keys.unique.unwrap_or(0), &|| {
+            index.index.method.insert(&self.pins, &entry, keys.unique.unwrap_or(0), &|| {
                 snapshots.horizon().oldest().born
             })?;
         let Some(key) = unique.filter(|_| !keys.is_held) else { return Ok(()) };
@@ -215,11 +216,21 @@ impl Transaction {
         let mut high = key.to_vec();
         increment(&mut high, 0);
         let range = KeyRange { low: key, high: Some(&high[..]).filter(|high| !high.is_empty()) };
-        let examine = |root: Tid, page: HeapPage<'_>| {
-            if root == tid { Ok(None) } else { self.rival(page, root) }
+        let examine = |root: Tid, dead: &mut Vec<Tid>| {
+            if root == tid {
+                return Ok(None);
+            }
+            let pin = self.pins.pin(table.heap.rows.file(), root.page)?;
+            let latch = pin.read();
+            let page = HeapPage::parse(&latch).at(&pin)?;
+            let rival = self.rival(page, root).at(&pin)?;
+            let horizon = || snapshots.horizon().with_own(self.scans.readers(self.stamp()));
+            if rival.is_none() && page.is_dead(root.slot, &horizon()) {
+                dead.push(root);
+            }
+            Ok(rival)
         };
-        let horizon = || snapshots.horizon().with_own(self.scans.readers(self.stamp()));
-        match probe(&self.pins, (&table.heap, &index.index), range, horizon, examine)? {
+        match index.index.probe(&self.pins, range, examine)? {
             None => Ok(()),
             Some(Rival::Visible) => Err(index.duplicate(&entry)),
             Some(Rival::Concurrent(winner)) => {

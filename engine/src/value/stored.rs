@@ -80,7 +80,7 @@ impl<'a> ValueRef<'a> {
             (Datum::Word(word), Type::I32) => Self::I32(word as i32),
             (Datum::Word(word), Type::F64) => Self::F64(f64::from_bits(word)),
             (Datum::Word(word), Type::Bool) => Self::Bool(word != 0),
-            (Datum::Word(word), Type::Date) => Self::Date(date(word)),
+            (Datum::Word(word), Type::Date) => Self::Date(date_of(word)),
             (Datum::Word(word), _) => Self::U64(word),
             (Datum::Wide(wide), _) => wide_value(wide, ty),
             (Datum::Text(text), _) => Self::Text(text),
@@ -89,7 +89,7 @@ impl<'a> ValueRef<'a> {
     }
 }
 
-fn date(word: u64) -> Date {
+pub(crate) fn date_of(word: u64) -> Date {
     Date::new((word >> 9) as i16, (word >> 5 & 15) as i8, (word & 31) as i8).unwrap_or_default()
 }
 

@@ -1,15 +1,16 @@
-//! Moves a scan about: turning round, seeking, mark and restore, and rescan.
+//! Moves a scan about: seeking, turning round, mark and restore, and rescan.
 //!
-//! Each move drops what was queued for the old course, but keeps the scan's depth and its account
-//! of waste.
+//! Nearly all of these come down to one thing, which is to start again next to a key. That drops what
+//! was queued for the old course (invariant 10), but keeps the scan's depth and its account of waste.
 
-use forescan_btree::{Direction, Item, Step};
-use forescan_bufmgr::{Demand, Result};
+use forescan_bufmgr::Demand;
+use forescan_heap::MOST_ROWS;
+use forescan_index::{Direction, KeyBuf};
 
-use super::IndexScan;
-use super::ring::{Place, Slot};
+use super::{IndexScan, Pipeline};
 use crate::Ranges;
-use crate::chunk::MOST_ROWS;
+use crate::plan::Fixed;
+use crate::walk::Place;
 
 /// Where a scan is, in the large.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,7 +18,7 @@ pub(super) enum Standing {
     /// Before its first row, whichever way it goes.
     Fresh,
     /// Between the entries below this key and the rest.
-    Before(Vec<u8>),
+    Before(KeyBuf),
     Running,
     /// Past its last row in its present direction.
     Ended,
@@ -25,179 +26,157 @@ pub(super) enum Standing {
 }
 
 /// A row to come back to.
-pub(super) struct Mark {
-    place: Place,
-    direction: Direction,
-    /// The row's batch, once the ring has let go of it (invariant 11).
-    owned: Option<Box<Slot>>,
+pub(super) enum Mark {
+    /// While its batch is in the ring, going back disturbs nothing.
+    InRing(Place),
+    /// Afterwards it is found again by its entry, facing as the scan did then (invariant 11).
+    ByEntry(KeyBuf, Direction),
+}
+
+/// The key that lies just past an entry, for a scan in this direction.
+pub(super) fn just_past(mut entry: KeyBuf, direction: Direction) -> KeyBuf {
+    if direction == Direction::Forward {
+        entry.push(0);
+    }
+    entry
 }
 
 impl IndexScan {
-    /// Loads the first batch. False if there is none.
-    pub(super) fn start(&mut self) -> Result<bool> {
-        let key = match &mut self.standing {
-            Standing::Fresh => None,
-            Standing::Before(key) => Some(std::mem::take(key)),
-            _ => return Ok(false),
-        };
-        if self.context.plan.limit == Some(0) || self.context.index.limit_each == Some(0) {
-            return Ok(false);
-        }
-        let (walk, sought) = (&mut self.walk, key.as_deref());
-        let is_forward = walk.direction == Direction::Forward;
-        let from = match sought {
-            None => Some(if is_forward { 0 } else { walk.ranges.len() }),
-            Some(key) if is_forward => {
-                Some(walk.ranges.partition_point(|range| !range.ends_after(key)))
-            }
-            Some(key) => walk.ranges.partition_point(|range| range.low < key).checked_sub(1),
-        };
-        let range = walk.range_from(from);
-        let is_inside = |key: &&[u8]| {
-            range
-                .map(|range| walk.ranges.get(range))
-                .is_some_and(|range| range.low < *key && range.ends_after(key))
-        };
-        let sought = sought.filter(is_inside);
-        walk.start(range, sought.map_or(Step::start(walk.direction), Step::to_key));
-        self.chunk_size = if self.context.plan.demand() == Demand::All { MOST_ROWS } else { 1 };
-        (self.standing, self.frontier) = (Standing::Running, sought.map(<[u8]>::to_vec));
-        if !self.enter(self.walk.place)? {
-            return Ok(false);
-        }
-        if let Some((key, slot)) = sought.zip(self.walk.ring.get(self.walk.place.batch)) {
-            let is_behind = |item: &Item| (slot.batch.entry(item) < key) == is_forward;
-            self.walk.place.item = slot.batch.items.partition_point(is_behind);
-        }
-        Ok(true)
-    }
-
-    /// Leaves the present course.
-    pub(super) fn interrupt(&mut self, standing: Standing) {
-        self.count_used();
-        self.mark_dead_entries();
-        self.chunk_items = self.chunk.returned() as usize;
-        self.close_chunk();
-        self.ahead.stop(&self.pins);
-        self.standing = standing;
-    }
-
     /// Starts again with other ranges, which `fill` adds to an empty list. The mark is forgotten.
-    pub fn rescan<E>(
-        &mut self,
-        fill: impl FnOnce(&mut Ranges) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
-        self.interrupt(Standing::Fresh);
-        self.mark = None;
-        self.returned_before_rescan += std::mem::take(&mut self.walk.tally).returned;
-        self.walk.drop_batches(None);
-        self.walk.ranges.clear();
-        fill(&mut self.walk.ranges).inspect_err(|_| self.walk.ranges.clear())
+    pub fn rescan<E>(&mut self, fill: impl FnOnce(&mut Ranges) -> Result<(), E>) -> Result<(), E> {
+        let pipeline = &mut self.pipeline;
+        pipeline.mark = None;
+        pipeline.interrupt(&self.fixed, Standing::Fresh);
+        pipeline.returned_before_rescan += pipeline.limit.returned();
+        pipeline.limit = pipeline.limit.afresh();
+        let ranges = &mut pipeline.walk.course.ranges;
+        ranges.clear();
+        fill(ranges).inspect_err(|_| ranges.clear())
     }
 
-    /// Puts the scan between the entries below `key` and the rest. Its ranges must be in key order,
-    /// and it must keep entries.
-    pub fn seek(&mut self, key: Vec<u8>) {
-        self.interrupt(Standing::Before(key));
-        self.take_marked_batch();
+    /// Puts the scan between the entries below `key` and the rest. Its ranges must be in key order.
+    pub fn seek(&mut self, key: &[u8]) {
+        self.pipeline.interrupt(&self.fixed, Standing::Before(key.into()));
+        self.pipeline.walk.keep_only(None);
     }
 
-    /// Makes the scan go this way from now on, starting next to the current row. Queued pages and
-    /// later batches are dropped (invariant 10).
+    /// Makes the scan go this way from now on, starting next to the current row. It must keep entries.
     #[inline]
     pub fn turn(&mut self, direction: Direction) {
-        if self.walk.direction == direction {
-            return;
-        }
-        let (origin, batch) = (self.chunk.origin(), self.walk.place.batch);
-        let standing = match &self.standing {
-            Standing::Ended => Standing::Fresh,
-            other => other.clone(),
-        };
-        self.interrupt(standing);
-        self.take_marked_batch();
-        self.walk.direction = direction;
-        self.walk.drop_batches(origin.map(|_| batch));
-        if let Some((origin, slot)) = origin.zip(self.walk.ring.get_mut(self.walk.place.batch)) {
-            slot.batch.turn_round();
-            let item = slot.batch.items.len() - usize::from(origin);
-            self.resume_at(item);
+        if self.pipeline.walk.course.direction != direction {
+            self.pipeline.turn_round(&self.fixed, direction);
         }
     }
 
-    /// Goes on from an item of the ring's current batch, next to a row that has been read.
-    fn resume_at(&mut self, item: usize) {
-        (self.walk.place.item, self.chunk_size, self.standing) = (item, 1, Standing::Running);
-        if self.context.index.observer.is_some()
-            && let Some(slot) = self.walk.ring.get(self.walk.place.batch)
-        {
-            self.frontier =
-                Some(slot.batch.entry(&slot.batch.items[item.saturating_sub(1)]).to_vec());
-        }
-    }
-
-    /// Remembers the current row, if there is one, and forgets any other.
+    /// Remembers the current row, if there is one, and forgets any other. The scan must keep entries.
     pub fn mark(&mut self) -> bool {
-        self.mark = self.chunk.origin().map(|origin| {
-            let place = Place { item: origin.into(), ..self.walk.place };
-            Mark { place, direction: self.walk.direction, owned: None }
-        });
-        self.mark.is_some()
+        let Pipeline { mark, output, place, .. } = &mut self.pipeline;
+        *mark = output.item().map(|item| Mark::InRing(Place { item, ..*place }));
+        mark.is_some()
     }
 
     /// Goes back to just before the marked row, facing as it was then. False if there is no mark.
     pub fn restore(&mut self) -> bool {
-        let Some(mut mark) = self.mark.take() else { return false };
-        if mark.owned.is_none() && self.standing == Standing::Running {
-            // The look-ahead stays as it is: the scan will come this way again.
-            self.count_used();
-            let returned = self.chunk.returned();
-            if mark.place.batch == self.walk.place.batch
-                && self.chunk.go_back_to(mark.place.item as u16)
-            {
-                self.returned_before_rescan += returned.saturating_sub(self.chunk.returned());
-                self.mark = Some(mark);
-                return true;
+        let pipeline = &mut self.pipeline;
+        match &pipeline.mark {
+            None => return false,
+            Some(Mark::InRing(place)) => pipeline.go_back_to(&self.fixed, *place),
+            Some(Mark::ByEntry(entry, direction)) => {
+                let (key, direction) = (just_past(entry.clone(), direction.reversed()), *direction);
+                pipeline.interrupt(&self.fixed, Standing::Before(key));
+                pipeline.walk.course.direction = direction;
             }
-            self.mark_dead_entries();
-            self.chunk_items = returned as usize;
-            self.close_chunk();
-        } else {
-            self.interrupt(Standing::Running);
         }
-        if let Some(slot) = mark.owned.take() {
-            self.walk.drop_batches(None);
-            self.walk.ring.push(slot);
-            (self.walk.direction, mark.place.batch) = (mark.direction, self.walk.place.batch);
+        true
+    }
+}
+
+impl Pipeline {
+    /// Aims the walk at where the scan stands. False if it has ended.
+    pub(super) fn start(&mut self, fixed: &Fixed) -> bool {
+        let course = &self.walk.course;
+        let (start, near) = match &self.standing {
+            Standing::Fresh => (course.start(), None),
+            Standing::Before(key) => (course.start_at(key), Some(self.place.batch)),
+            _ => return false,
+        };
+        // What lies behind a seek has not been read.
+        self.frontier = None;
+        if let (Standing::Before(_), Some(start)) = (&self.standing, &start) {
+            self.frontier = start.from.clone().map(|from| (start.range, from));
         }
-        self.walk.place.batch = mark.place.batch;
-        self.resume_at(mark.place.item);
-        self.mark = Some(mark);
+        self.walk.restart(start, near);
+        self.place = Place::start_of(self.walk.ring.end());
+        self.chunk_size = if fixed.plan.demand() == Demand::All { MOST_ROWS } else { 1 };
+        self.standing = Standing::Running;
         true
     }
 
-    fn take_marked_batch(&mut self) {
-        if let Some(mark) = self.mark.as_mut().filter(|mark| mark.owned.is_none()) {
-            mark.owned = self.walk.ring.get(mark.place.batch).cloned().map(Box::new);
+    /// Leaves the present course.
+    pub(super) fn interrupt(&mut self, fixed: &Fixed, standing: Standing) {
+        if self.standing == Standing::Running {
+            self.leave_chunk(fixed);
+            self.stop_looking_ahead();
+            self.detach_mark();
+        }
+        self.standing = standing;
+    }
+
+    /// Gives up the rest of the chunk, which does not count as wasted.
+    fn leave_chunk(&mut self, fixed: &Fixed) {
+        self.count_used();
+        self.kill_dead_items(fixed);
+        self.chunk_items = self.output.returned() as usize;
+        self.close_chunk();
+        self.output.clear();
+    }
+
+    fn turn_round(&mut self, fixed: &Fixed, direction: Direction) {
+        let standing = match (self.current(), &self.standing) {
+            (Some((loaded, item)), _) => {
+                Standing::Before(just_past(loaded.batch.entry(item), direction))
+            }
+            (None, Standing::Ended) => Standing::Fresh,
+            (None, other) => other.clone(),
+        };
+        self.interrupt(fixed, standing);
+        self.walk.course.direction = direction;
+    }
+
+    /// The look-ahead stays as it is, since the scan will come this way again.
+    fn go_back_to(&mut self, fixed: &Fixed, place: Place) {
+        self.count_used();
+        let returned = self.output.returned();
+        if place.batch == self.place.batch && self.output.go_back_to(place.item) {
+            self.returned_before_rescan += returned.saturating_sub(self.output.returned());
+        } else {
+            self.leave_chunk(fixed);
+            (self.place, self.chunk_size) = (place, 1);
+        }
+    }
+
+    /// Lets the mark outlive its batch.
+    fn detach_mark(&mut self) {
+        if let Some(Mark::InRing(place)) = self.mark
+            && let Some(loaded) = self.walk.ring.get(place.batch)
+        {
+            self.mark =
+                Some(Mark::ByEntry(loaded.batch.entry(place.item), self.walk.course.direction));
         }
     }
 
     /// Recycles the batches behind the scan position. Those from the mark on stay while they leave
-    /// half of the ring for looking ahead, so that most restores disturb nothing.
-    pub(super) fn trim_ring(&mut self) {
-        let most_behind = self.pins.pool().settings().ring_batches as u64 / 2;
+    /// half of the ring for looking ahead.
+    pub(super) fn trim_ring(&mut self, fixed: &Fixed) {
+        let most_behind = fixed.pins.pool().settings().ring_batches as u64 / 2;
         while let first = self.walk.ring.first()
-            && first < self.walk.place.batch
+            && first < self.place.batch
         {
-            if self
-                .mark
-                .as_ref()
-                .is_some_and(|mark| mark.owned.is_none() && mark.place.batch == first)
-            {
-                if self.walk.place.batch - first < most_behind {
+            if matches!(self.mark, Some(Mark::InRing(place)) if place.batch == first) {
+                if self.place.batch - first < most_behind {
                     return;
                 }
-                self.take_marked_batch();
+                self.detach_mark();
             }
             self.walk.ring.drop_first();
         }

@@ -1,311 +1,218 @@
-//! Keeps a scan's two read streams full: one of heap pages, one of index pages.
+//! Keeps a scan's two read streams full: one of index pages, one of heap pages.
 //!
-//! Neither exists until the scan first misses a page of its kind, so a cached scan pays nothing.
-//! The heap stream's source is the *prefetch position*, which runs ahead of the scan position
-//! through the same batches, and loads new ones as their leaves come in.
+//! Neither runs until the scan first misses a page of its kind, so a cached scan pays nothing. Heap
+//! pages are named by the *prefetch position*, which runs ahead of the scan position through the same
+//! batches, and loads new ones as their leaves come in.
 
-use forescan_bufmgr::{Demand, Next, PageNo, PinSet, ReadStream, Result, Source};
+use forescan_bufmgr::{Demand, Intake, PageNo, Pin, Result, Stop};
+use forescan_index::Load;
 
-use super::Context;
-use super::ring::Place;
-use super::scout::Scout;
-use super::walk::{Load, Walk};
+use super::{Miss, Pipeline};
+use crate::Index;
+use crate::limit::Limit;
+use crate::plan::Fixed;
+use crate::walk::{MOST_LEAVES_AHEAD, Place, Walk};
 
-/// An index-only scan reads nothing but leaves, and needs this many to keep a fast disk busy.
-const MOST_LEAVES_AHEAD: u64 = 2048;
 /// A scan that may stop early does not hunt further than this for a page to name.
 const FEW_LEAVES: u64 = 3;
 
-#[derive(Default)]
-pub(super) struct LookAhead {
-    heap: Lane,
-    prefetch: PrefetchPosition,
-    leaves: Lane,
-    scout: Scout,
-    /// The missing page for whose sake the scout was last restarted.
-    restarted_for: Option<PageNo>,
-    scout_overtaken: bool,
-}
-
-/// A stream that is kept between uses, so that a rescan allocates nothing.
-#[derive(Default)]
-struct Lane {
-    stream: Option<Box<ReadStream>>,
-    is_running: bool,
-}
-
-impl Lane {
-    #[inline]
-    fn running(&mut self) -> Option<&mut ReadStream> {
-        self.stream.as_deref_mut().filter(|_| self.is_running)
-    }
-
-    fn stop(&mut self, pins: &PinSet) {
-        self.running().into_iter().for_each(|stream| stream.reset(pins));
-        self.is_running = false;
-    }
-
-    /// Starts the stream afresh unless it expects `page`. Returns whether it did.
-    fn ensure_expects(
+impl Pipeline {
+    /// Blocks until a page is in the pool, and keeps the disk busy meanwhile.
+    pub(super) fn wait_for<'a>(
         &mut self,
-        pins: &PinSet,
-        file: &std::sync::Arc<forescan_bufmgr::PagedFile>,
-        page: PageNo,
-    ) -> bool {
-        if !pins.pool().settings().prefetch
-            || self.running().is_some_and(|stream| stream.expects(page))
-        {
-            return false;
+        fixed: &'a Fixed,
+        index: &'a Index,
+        miss: Miss,
+    ) -> Result<Pin<'a>> {
+        let (pins, heap_file) = (&fixed.pins, fixed.plan.table.rows.file());
+        let (file, page) = match miss {
+            Miss::Index(page) => {
+                self.walk.note_miss(pins, &mut self.io, page);
+                (index.method.file(), page)
+            }
+            Miss::Heap(page) => {
+                if self.fetch.stream.note_miss(pins.pool(), &mut self.io, heap_file, page) {
+                    self.prefetch = PrefetchPosition::default();
+                }
+                (heap_file, page)
+            }
+        };
+        loop {
+            self.look_ahead(fixed);
+            let is_pending = match miss {
+                Miss::Index(_) => self.walk.is_pending(page),
+                Miss::Heap(_) => self.fetch.stream.is_pending(page),
+            };
+            if let Some(pin) = self.io.wait_for(pins, file, page, is_pending)? {
+                if let Miss::Index(_) = miss {
+                    self.io.count_use(file.page_id(page));
+                }
+                return Ok(pin);
+            }
         }
-        self.stop(pins);
-        self.stream.get_or_insert_with(|| Box::new(ReadStream::new(pins, file)));
-        self.is_running = true;
-        true
-    }
-
-    fn is_pending(&mut self, page: PageNo) -> bool {
-        self.running().is_some_and(|stream| stream.is_pending(page))
-    }
-}
-
-#[derive(Default)]
-struct PrefetchPosition {
-    place: Place,
-    last_page: Option<PageNo>,
-    last_naming_batch: u64,
-}
-
-impl LookAhead {
-    #[inline]
-    pub(super) fn is_running(&self) -> bool {
-        self.heap.is_running || self.leaves.is_running
-    }
-
-    /// Drops everything that is queued, for a scan that is not going where it was.
-    pub(super) fn stop(&mut self, pins: &PinSet) {
-        self.heap.stop(pins);
-        self.leaves.stop(pins);
-        self.restarted_for = None;
-    }
-
-    /// The caller has needed the items before `place`.
-    pub(super) fn count_used(&mut self, pins: &PinSet, place: Place) {
-        self.heap.running().into_iter().for_each(|stream| stream.advance(pins, place.position()));
-    }
-
-    /// The scan needs a heap page that is not ready.
-    pub(super) fn missed_heap_page(&mut self, context: &Context, pins: &PinSet, page: PageNo) {
-        if self.heap.ensure_expects(pins, context.plan.table.rows.file(), page) {
-            self.prefetch = PrefetchPosition::default();
-        }
-    }
-
-    /// A load has stopped at an index page that is not ready. Returns whether that is news.
-    pub(super) fn missed_index_page(
-        &mut self,
-        context: &Context,
-        pins: &PinSet,
-        walk: &Walk,
-        page: PageNo,
-    ) -> bool {
-        let restarted = self.restarted_for.replace(page) != Some(page)
-            && self.leaves.ensure_expects(pins, context.index.index.tree.file(), page);
-        if restarted {
-            self.scout.restart(walk);
-            self.scout_overtaken = false;
-        }
-        restarted
-    }
-
-    pub(super) fn is_heap_page_pending(&mut self, page: PageNo) -> bool {
-        self.heap.is_pending(page)
-    }
-
-    pub(super) fn is_index_page_pending(&mut self, page: PageNo) -> bool {
-        self.leaves.is_pending(page)
-    }
-
-    /// Loads the next batch, if its pages are in the pool, keeping the scout in step.
-    #[inline]
-    pub(super) fn try_load(
-        &mut self,
-        context: &Context,
-        pins: &PinSet,
-        walk: &mut Walk,
-    ) -> Result<Load> {
-        let load = walk.try_load(context, pins)?;
-        if load == Load::Done && self.leaves.is_running {
-            self.scout_overtaken |= !self.scout.after_load(walk);
-        }
-        Ok(load)
     }
 
     /// Moves both windows up to the scan position, and fills them.
-    pub(super) fn pump(&mut self, context: &Context, pins: &PinSet, walk: &mut Walk) {
-        // Leaves first: a late leaf holds up every heap page that it names.
-        self.pump_leaves(context, pins, walk);
-        if !self.heap.is_running {
+    #[inline]
+    pub(super) fn look_ahead(&mut self, fixed: &Fixed) {
+        if self.walk.is_prefetching() || self.fetch.stream.is_running() {
+            self.io.reap();
+            // Leaves first: a late leaf holds up every heap page that it names.
+            self.prefetch_leaves(fixed);
+            if self.prefetch_heap_pages(fixed) {
+                self.prefetch_leaves(fixed);
+            }
+        }
+    }
+
+    /// Drops everything that is queued, for a scan that is not going where it was.
+    #[inline]
+    pub(super) fn stop_looking_ahead(&mut self) {
+        self.fetch.stream.stop(&mut self.io);
+        self.walk.stop_prefetching(&mut self.io);
+    }
+
+    /// Returns whether that has given the leaf prefetcher more to do.
+    fn prefetch_heap_pages(&mut self, fixed: &Fixed) -> bool {
+        let Self { walk, fetch, prefetch, limit, io, .. } = self;
+        fetch.stream.advance(io, self.place.position());
+        let Some(mut intake) = fetch.stream.intake(fixed.pins.pool(), io, usize::MAX) else {
+            return false;
+        };
+        // The scan can overtake a paused prefetch position, whose batch may then be gone (invariant 13).
+        if prefetch.place < self.place {
+            (prefetch.place, prefetch.last_page) = (self.place, None);
+        }
+        let batches_before = walk.batches_loaded;
+        let stop = prefetch.name_pages(&mut intake, fixed, walk, limit, self.place);
+        intake.issue(stop);
+        let restarted =
+            prefetch.missing.take().is_some_and(|page| walk.note_miss(&fixed.pins, io, page));
+        restarted || walk.batches_loaded > batches_before
+    }
+
+    fn prefetch_leaves(&mut self, fixed: &Fixed) {
+        if !self.walk.is_prefetching() {
             return;
         }
-        let Some(mut stream) = self.heap.stream.take() else { return };
-        let loaded = walk.batches_loaded;
-        // The scan can overtake a paused source, whose batch may then be gone (invariant 13).
-        if self.prefetch.place < walk.place {
-            (self.prefetch.place, self.prefetch.last_page) = (walk.place, None);
-        }
-        stream.advance(pins, walk.place.position());
-        stream.resume();
-        let wanted = walk.items_wanted_after(context, self.prefetch.place).unwrap_or(u64::MAX);
-        let mut source = HeapSource {
-            context,
-            pins,
-            walk,
-            ahead: self,
-            wanted,
-            missing: None,
-            yielded_before: None,
+        let allowance = self.io.allowance(fixed.pins.pool()) as u64;
+        let batches = self.walk.batches_loaded;
+        let share = match fixed.plan.demand() {
+            Demand::All if self.fetch.stream.is_running() || self.covered.is_none() => {
+                allowance / 4
+            }
+            Demand::All => allowance,
+            Demand::Unknown => {
+                // What may be wasted is shared out in the proportion that the scan has been reading.
+                let heap_pages = self.io.stats(&fixed.pins).heap_pages_read;
+                let share = allowance * batches / (batches + heap_pages).max(1);
+                let loaded_ahead = self.walk.ring.end().saturating_sub(self.place.batch + 1);
+                share.min((batches + FEW_LEAVES).saturating_sub(2 * loaded_ahead))
+            }
         };
-        stream.fill(pins, &mut source, usize::MAX);
-        let missing = source.missing;
-        let is_needless = stream.is_needless();
-        self.heap.stream = Some(stream);
-        if is_needless {
-            self.heap.stop(pins);
-        }
-        let restarted =
-            missing.is_some_and(|page| self.missed_index_page(context, pins, walk, page));
-        if restarted || walk.batches_loaded > loaded {
-            self.pump_leaves(context, pins, walk);
-        }
+        let pages =
+            share.clamp(1, MOST_LEAVES_AHEAD).min(self.leaves_for_limit().unwrap_or(u64::MAX));
+        self.walk.prefetch(&fixed.pins, &mut self.io, &self.limit, pages as usize);
     }
 
-    fn pump_leaves(&mut self, context: &Context, pins: &PinSet, walk: &mut Walk) {
-        let heap_is_running = self.heap.is_running;
-        let Some(stream) = self.leaves.running() else { return };
-        if std::mem::take(&mut self.scout_overtaken) {
-            walk.prepare(context);
-            self.scout.restart(walk);
-        }
-        stream.release(pins, self.scout.released);
-        stream.resume();
-        let ahead = leaves_ahead(context, pins, walk, heap_is_running);
-        stream.fill(pins, &mut || self.scout.next((context, pins), walk, ahead), usize::MAX);
-        if stream.is_needless() {
-            self.leaves.stop(pins);
-            self.restarted_for = None;
-        }
+    /// How many more leaves the scan's limit is expected to need.
+    fn leaves_for_limit(&self) -> Option<u64> {
+        let walk = &self.walk;
+        let wanted = self.limit.items_wanted()?;
+        let loaded = walk.items_between(self.place, Place::start_of(walk.ring.end()), &self.limit);
+        let items = wanted.saturating_sub(loaded);
+        let (batches, per_leaf) = (walk.batches_loaded, walk.entries_per_leaf());
+        let is_list = walk.course.ranges.len() > 1 && batches > 0;
+        let per_batch =
+            if is_list { (walk.items_loaded / batches).clamp(1, per_leaf) } else { per_leaf };
+        let may_find_none = !walk.course.conditions.is_empty() && items > 0;
+        Some(items.div_ceil(per_batch) + if may_find_none { batches.min(FEW_LEAVES) } else { 0 })
     }
 }
 
-/// How many index pages to name beyond the last batch loaded.
-fn leaves_ahead(context: &Context, pins: &PinSet, walk: &Walk, heap_is_running: bool) -> usize {
-    let (allowance, batches) = (pins.allowance() as u64, walk.batches_loaded);
-    let share = match context.plan.demand() {
-        Demand::All if heap_is_running || !context.is_index_only() => allowance / 4,
-        Demand::All => allowance,
-        Demand::Unknown => {
-            // What may be wasted is shared out in the proportion that the scan has been reading.
-            let share = allowance * batches / (batches + pins.stats().heap_pages_read).max(1);
-            let loaded_ahead = walk.ring.end().saturating_sub(walk.place.batch + 1);
-            share.min((batches + FEW_LEAVES).saturating_sub(2 * loaded_ahead))
-        }
-    };
-    let needed = leaves_for_limit(context, walk).unwrap_or(u64::MAX);
-    share.clamp(1, MOST_LEAVES_AHEAD).min(needed) as usize
-}
-
-/// How many more leaves the scan's limit is expected to need.
-fn leaves_for_limit(context: &Context, walk: &Walk) -> Option<u64> {
-    let items = walk.items_wanted_after(context, Place { batch: walk.ring.end(), item: 0 })?;
-    let (batches, per_leaf) = (walk.batches_loaded, walk.entries_per_leaf());
-    let is_list = walk.ranges.len() > 1 && batches > 0;
-    let per_batch =
-        if is_list { (walk.items_loaded / batches).clamp(1, per_leaf) } else { per_leaf };
-    let has_conditions = !context.index.conditions.is_empty() && items > 0;
-    Some(items.div_ceil(per_batch) + if has_conditions { batches.min(FEW_LEAVES) } else { 0 })
-}
-
-/// Names the heap page of each item after the prefetch position.
-struct HeapSource<'a> {
-    context: &'a Context,
-    pins: &'a PinSet,
-    walk: &'a mut Walk,
-    ahead: &'a mut LookAhead,
-    /// How many more items the limit allows.
-    wanted: u64,
+/// The first item whose heap page has not been named.
+#[derive(Default)]
+pub(super) struct PrefetchPosition {
+    place: Place,
+    last_page: Option<PageNo>,
+    last_naming_batch: u64,
+    /// The page of the index at which it has just had to stop.
     missing: Option<PageNo>,
-    /// The batch before which a yield has been refused.
-    yielded_before: Option<u64>,
 }
 
-impl Source for HeapSource<'_> {
-    #[inline]
-    fn next(&mut self) -> Next {
-        loop {
-            let prefetch = &mut self.ahead.prefetch;
-            let Some(slot) = self.walk.ring.get(prefetch.place.batch) else {
-                match self.load() {
+impl PrefetchPosition {
+    /// Names the heap page of each item, for as long as there is room. The scan is at `scan`.
+    fn name_pages(
+        &mut self,
+        intake: &mut Intake<'_>,
+        fixed: &Fixed,
+        walk: &mut Walk,
+        limit: &Limit,
+        scan: Place,
+    ) -> Stop {
+        let mut wanted = match limit.items_wanted() {
+            Some(items) => items.saturating_sub(walk.items_between(scan, self.place, limit)),
+            None => u64::MAX,
+        };
+        while intake.has_room() {
+            let Some(loaded) = walk.ring.get(self.place.batch) else {
+                match self.load(intake, fixed, walk, limit, scan) {
                     Some(stop) => return stop,
                     None => continue,
                 }
             };
-            let quota = self
-                .walk
-                .quota(self.context, slot.range)
-                .saturating_sub(slot.items_before_in_range);
-            let items = &slot.batch.items[..quota.min(slot.batch.items.len() as u64) as usize];
-            let rest = items.get(prefetch.place.item..).unwrap_or_default();
-            let allowed = &rest[..self.wanted.min(rest.len() as u64) as usize];
-            // Both positions go by the bit that is cached in the item (invariant 4).
-            let found = allowed
-                .iter()
-                .position(|item| !item.all_visible && Some(item.tid.page) != prefetch.last_page);
-            let passed = found.map_or(allowed.len(), |index| index + 1);
-            prefetch.place.item += passed;
-            self.wanted -= passed as u64;
-            if let Some(index) = found {
-                let page = allowed[index].tid.page;
-                (prefetch.last_page, prefetch.last_naming_batch) =
-                    (Some(page), prefetch.place.batch);
-                return Next::Page { page, position: prefetch.place.position() - 1 };
+            let (tids, first) = (loaded.batch.tids(), self.place.item);
+            let quota = limit.quota(loaded.range).saturating_sub(loaded.items_before_in_range);
+            let end =
+                quota.min(tids.len() as u64).min(wanted.saturating_add(first as u64)) as usize;
+            let needs_page =
+                |&item: &usize| Some(tids[item].page) != self.last_page && !loaded.vm.is_set(item);
+            let found = if loaded.vm.are_all_set() { None } else { (first..end).find(needs_page) };
+            self.place.item = found.map_or(end.max(first), |item| item + 1);
+            wanted -= (self.place.item - first) as u64;
+            if let Some(item) = found {
+                (self.last_page, self.last_naming_batch) =
+                    (Some(tids[item].page), self.place.batch);
+                intake.add(tids[item].page, Place { item, ..self.place }.position());
+            } else if wanted == 0 {
+                return Stop::End;
+            } else {
+                self.place = Place::start_of(self.place.batch + 1);
             }
-            if self.wanted == 0 {
-                return Next::End;
-            }
-            prefetch.place = prefetch.place.next_batch();
         }
+        Stop::Full
     }
-}
 
-impl HeapSource<'_> {
     /// Loads the batch that the prefetch position has come to, or says why not.
-    fn load(&mut self) -> Option<Next> {
-        let (plan, prefetch) = (&self.context.plan, &mut self.ahead.prefetch);
-        if !self.walk.prepare(self.context) {
-            return Some(Next::End);
+    fn load(
+        &mut self,
+        intake: &mut Intake<'_>,
+        fixed: &Fixed,
+        walk: &mut Walk,
+        limit: &Limit,
+        scan: Place,
+    ) -> Option<Stop> {
+        let (plan, pins, batch) = (&fixed.plan, &fixed.pins, self.place.batch);
+        if !walk.has_next(limit) {
+            return Some(Stop::End);
         }
-        let (batch, scan_batch) = (prefetch.place.batch, self.walk.place.batch);
-        let may_stop_early = !plan.to_the_end || plan.limit.is_some();
-        let is_hunting = batch > prefetch.last_naming_batch.max(scan_batch) + FEW_LEAVES;
-        if self.walk.ring.len() >= self.pins.pool().settings().ring_batches
-            || (may_stop_early && is_hunting)
+        let may_stop_early = !plan.to_the_end || limit.is_set();
+        let is_hunting = batch > self.last_naming_batch.max(scan.batch) + FEW_LEAVES;
+        if walk.ring.len() >= pins.pool().settings().ring_batches || (may_stop_early && is_hunting)
         {
-            return Some(Next::Pause);
+            return Some(Stop::Paused);
         }
-        if plan.demand() == Demand::Unknown
-            && batch > scan_batch + 1
-            && self.yielded_before.replace(batch) != Some(batch)
-        {
-            return Some(Next::Yield);
+        if plan.demand() == Demand::Unknown && batch > scan.batch + 1 && intake.accepts_yield() {
+            return Some(Stop::Full);
         }
-        match self.ahead.try_load(self.context, self.pins, self.walk) {
-            Ok(Load::Done) => None,
-            Ok(Load::Missing(page)) => {
+        match walk.try_load(pins, &plan.table.rows, limit) {
+            Ok(Some(Load::Done)) => None,
+            Ok(Some(Load::Missing(page))) => {
                 self.missing = Some(page);
-                Some(Next::Pause)
+                Some(Stop::Paused)
             }
             // The scan will meet the error itself, if it gets that far (invariant 17).
-            Ok(Load::End) | Err(_) => Some(Next::End),
+            Ok(None) | Err(_) => Some(Stop::End),
         }
     }
 }

@@ -5,23 +5,21 @@
 
 use std::cmp::Ordering;
 
-use forescan_bufmgr::Result;
-
-use super::{Input, JoinKind, Output};
+use super::{CallerError, Input, JoinKind, Output};
 use crate::IndexScan;
 
 /// The join columns of an entry, encoded alike whether or not they allow NULL.
 #[derive(Default, Clone, PartialEq, Eq)]
-struct Key {
+struct JoinKey {
     bytes: Vec<u8>,
     has_null: bool,
 }
 
-impl Key {
-    fn read(&mut self, scan: &IndexScan, key_len: usize) -> Result<()> {
+impl JoinKey {
+    fn read(&mut self, scan: &IndexScan, key_len: usize) -> forescan_bufmgr::Result<()> {
         self.bytes.clear();
         self.has_null = false;
-        let mut entry = scan.entry().unwrap_or_default();
+        let mut entry = scan.key().unwrap_or_default();
         for column in &scan.index().codec.columns[..key_len] {
             let value = column.take(&mut entry).map_err(|damage| scan.corrupt_leaf(damage))?;
             self.has_null |= value.is_none();
@@ -43,10 +41,10 @@ enum InnerSide {
 pub(super) struct MergeJoin {
     kind: JoinKind,
     key_len: usize,
-    outer_key: Key,
-    inner_key: Key,
+    outer_key: JoinKey,
+    inner_key: JoinKey,
     inner: InnerSide,
-    marked_key: Option<Key>,
+    marked_key: Option<JoinKey>,
     /// Whether the current outer row is being given with its matches.
     is_pairing: bool,
 }
@@ -66,7 +64,7 @@ impl MergeJoin {
     }
 
     /// Moves the inner side to its first row that is not below the outer one, and says if it matches.
-    fn catch_up(&mut self, inner: &mut Input) -> Result<bool> {
+    fn catch_up<E: CallerError>(&mut self, inner: &mut Input<E>) -> Result<bool, E> {
         loop {
             if self.inner == InnerSide::Behind {
                 self.inner = if inner.advance()? { InnerSide::OnRow } else { InnerSide::Ended };
@@ -82,7 +80,11 @@ impl MergeJoin {
         }
     }
 
-    pub(super) fn advance(&mut self, outer: &mut Input, inner: &mut Input) -> Result<Output> {
+    pub(super) fn advance<E: CallerError>(
+        &mut self,
+        outer: &mut Input<E>,
+        inner: &mut Input<E>,
+    ) -> Result<Output, E> {
         if self.is_pairing {
             self.inner = InnerSide::Behind;
             self.is_pairing = self.catch_up(inner)?;

@@ -6,12 +6,11 @@
 use std::convert::Infallible;
 use std::ops::Bound;
 
-use forescan_bufmgr::Result;
-use forescan_heap::{Cells, Datum};
+use forescan_heap::{Datum, Row, Vector};
 use smallvec::SmallVec;
 
-use super::{Input, JoinKind, Output};
-use crate::{KeyColumn, Plan, Row};
+use super::{CallerError, Input, JoinKind, Output};
+use crate::{KeyColumn, Plan};
 
 /// Enough probes that the few round trips between two blocks do not show.
 const MOST_ROWS: usize = 8192;
@@ -20,8 +19,8 @@ const MOST_BYTES: usize = 1 << 20;
 pub(super) struct NestedLoopJoin {
     kind: JoinKind,
     key: Vec<usize>,
-    block: Cells,
-    width: usize,
+    /// The columns of the outer rows.
+    block: Vec<Vector>,
     rows: usize,
     block_size: usize,
     /// The outer row being matched, which is also the number of its range.
@@ -37,8 +36,11 @@ impl NestedLoopJoin {
         Self {
             kind,
             key,
-            block: Cells::default(),
-            width: outer.columns.len(),
+            block: outer
+                .columns
+                .iter()
+                .map(|&at| Vector::new(outer.layout.fields()[at].kind))
+                .collect(),
             rows: 0,
             block_size: if outer.to_the_end { MOST_ROWS } else { 1 },
             current: 0,
@@ -49,10 +51,14 @@ impl NestedLoopJoin {
     }
 
     pub(super) fn outer_row(&self) -> Row<'_> {
-        Row::new(&self.block, self.width, self.current)
+        Row::new(&self.block, self.current)
     }
 
-    pub(super) fn advance(&mut self, outer: &mut Input, inner: &mut Input) -> Result<Output> {
+    pub(super) fn advance<E: CallerError>(
+        &mut self,
+        outer: &mut Input<E>,
+        inner: &mut Input<E>,
+    ) -> Result<Output, E> {
         loop {
             if self.is_finished_with_current {
                 self.current += 1;
@@ -78,12 +84,18 @@ impl NestedLoopJoin {
         }
     }
 
-    fn next_block(&mut self, outer: &mut Input, inner: &mut Input) -> Result<bool> {
-        self.block.clear();
+    fn next_block<E: CallerError>(
+        &mut self,
+        outer: &mut Input<E>,
+        inner: &mut Input<E>,
+    ) -> Result<bool, E> {
+        self.block.iter_mut().for_each(|column| column.truncate(0));
         (self.rows, self.current) = (0, 0);
-        let size = |block: &Cells| block.buffered_bytes() + size_of_val(block.cells());
+        let size = |block: &[Vector]| block.iter().map(Vector::size).sum::<usize>();
         while self.rows < self.block_size && size(&self.block) < MOST_BYTES && outer.advance()? {
-            outer.scan.row().values().for_each(|value| self.block.push(value));
+            for (column, value) in self.block.iter_mut().zip(outer.scan.row().values()) {
+                column.push(value);
+            }
             self.rows += 1;
         }
         self.block_size = (self.block_size * 2).min(MOST_ROWS);
@@ -91,7 +103,7 @@ impl NestedLoopJoin {
         let columns =
             SmallVec::<[KeyColumn; 32]>::from_slice(&inner.index().codec.columns[..self.key.len()]);
         let Ok(()) = inner.rescan::<Infallible>(|ranges| {
-            for row in (0..self.rows).map(|index| Row::new(&self.block, self.width, index)) {
+            for row in (0..self.rows).map(|index| Row::new(&self.block, index)) {
                 let key: SmallVec<[Datum<'_>; 32]> =
                     self.key.iter().filter_map(|&column| row.get(column)).collect();
                 ranges.push(&columns, &key, [Bound::Unbounded; 2]);

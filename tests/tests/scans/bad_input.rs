@@ -34,7 +34,10 @@ fn mistakes_are_named() {
     );
     assert_says(scan().prefix(1).range(1..).count(), "too many values");
     assert_says(scan().select(["nmae"]).count(), r#"no column "nmae"; there are "id", "name""#);
-    assert_says(scan().within("name", "a"..).count(), r#"no column in the index "name""#);
+    assert_says(
+        scan().within("nmae", "a"..).count(),
+        r#"no column "nmae"; there are "id", "name""#,
+    );
     assert_says(snapshot.scan(&table).prefix(1).count(), "needs a scan of an index");
     assert_says(scan().limit(1).cursor(), "no limit");
     assert_says(scan().cursor().unwrap().rescan("a"), r#"column "id""#);

@@ -1,8 +1,8 @@
 //! An index's columns, and the checking of keys against them.
 
-use forescan_btree::MAX_KEY;
 use forescan_executor::{Encoded, KeyCodec, KeyColumn};
-use forescan_heap::{Cells, Datum};
+use forescan_heap::{Datum, Vector};
+use forescan_index::MAX_KEY;
 
 use super::Datums;
 use crate::storage::manifest::IndexDefinition;
@@ -73,25 +73,40 @@ impl IndexKeys {
         Ok(encoded)
     }
 
-    /// Checks values against the key's columns, from the `first`th on.
+    /// Checks values against the key's first columns.
     #[inline]
     pub(crate) fn datums<'v>(
         &self,
-        first: usize,
         values: impl Iterator<Item = ValueRef<'v>>,
     ) -> Result<Datums<'v>> {
         let mut datums = Datums::new();
-        for (place, value) in (first..).zip(values) {
-            if place >= self.codec.key_len {
-                let columns: Vec<_> = self.key_columns().iter().map(ToString::to_string).collect();
-                let (name, columns) = (&self.name, columns.join(", "));
-                return Err(Error::invalid(format!(
-                    "too many values for the key of index {name:?}, which is ({columns})"
-                )));
-            }
-            datums.push(self.columns[place].datum(value)?);
+        for (place, value) in values.enumerate() {
+            datums.push(self.key_column(place)?.datum(value)?);
         }
         Ok(datums)
+    }
+
+    /// The key's nth column, for which a value has been given.
+    #[inline]
+    pub(crate) fn key_column(&self, place: usize) -> Result<&Column> {
+        self.columns[..self.codec.key_len].get(place).ok_or_else(|| {
+            Error::invalid(format!("too many values for the key of index {}", self.name_and_key()))
+        })
+    }
+
+    /// The error for a search that an index with no order cannot make.
+    #[cold]
+    pub(crate) fn needs_whole_key(&self) -> Error {
+        Error::invalid(format!(
+            "a range, a part of a key or all keys cannot be scanned in the unordered index {}: give whole keys",
+            self.name_and_key()
+        ))
+    }
+
+    #[cold]
+    fn name_and_key(&self) -> String {
+        let columns: Vec<_> = self.key_columns().iter().map(ToString::to_string).collect();
+        format!("{:?}, which is ({})", self.name, columns.join(", "))
     }
 
     /// The error for a second entry like this one.
@@ -103,15 +118,15 @@ impl IndexKeys {
 
     /// An entry's key, as `column = value, …`.
     pub(crate) fn describe(&self, entry: &[u8]) -> Option<String> {
-        let (mut cells, places) = (Cells::default(), Vec::from_iter(0..self.codec.key_len));
-        self.codec.decode(&places, entry, &mut cells).ok()?;
-        let parts =
-            cells.cells().iter().zip(&self.columns).map(
-                |(&cell, column)| match ValueRef::from_datum(cells.get(cell), column.ty()) {
-                    ValueRef::Text(text) => format!("{} = {text:?}", column.name()),
-                    value => format!("{} = {value}", column.name()),
-                },
-            );
-        Some(parts.collect::<Vec<_>>().join(", "))
+        let mut parts = Vec::new();
+        for (place, column) in self.columns[..self.codec.key_len].iter().enumerate() {
+            let mut values = Vector::new(column.ty().kind());
+            self.codec.decode(place, entry, &mut values).ok()?;
+            parts.push(match ValueRef::from_datum(values.get(0), column.ty()) {
+                ValueRef::Text(text) => format!("{} = {text:?}", column.name()),
+                value => format!("{} = {value}", column.name()),
+            });
+        }
+        Some(parts.join(", "))
     }
 }

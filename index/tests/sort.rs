@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use forescan_aio::sim::SimDisk;
-use forescan_btree::Sorter;
+use forescan_index::{SortedEntries, Sorter};
 
 #[test]
 fn any_amount_of_memory_gives_the_same_order() {

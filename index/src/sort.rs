@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use forescan_aio::Disk;
 use forescan_bufmgr::Result;
 
-use crate::node::compare;
 use crate::tape::{self, Tape, TapeReader};
+use crate::{SortedEntries, compare};
 
 const HEAD: usize = 16;
 /// Each run being merged is an open file.
@@ -118,7 +118,7 @@ pub struct Sorted(Order);
 
 enum Order {
     InMemory { records: std::vec::IntoIter<Record>, tails: Vec<u8>, current: Vec<u8> },
-    Merged { runs: BinaryHeap<Run>, started: bool },
+    Merged { runs: BinaryHeap<SortedRun>, started: bool },
 }
 
 impl Sorted {
@@ -127,15 +127,16 @@ impl Sorted {
         for tape in tapes {
             let mut run = tape.rewind()?;
             if run.advance()? {
-                runs.push(Run(Box::new(run)));
+                runs.push(SortedRun(Box::new(run)));
             }
         }
         Ok(Self(Order::Merged { runs, started: false }))
     }
+}
 
-    /// The next string.
+impl SortedEntries for Sorted {
     #[inline]
-    pub fn next_entry(&mut self) -> Result<Option<&[u8]>> {
+    fn next_entry(&mut self) -> Result<Option<&[u8]>> {
         match &mut self.0 {
             Order::InMemory { records, tails, current } => Ok(records.next().map(|record| {
                 current.clear();
@@ -157,24 +158,24 @@ impl Sorted {
 }
 
 /// Ordered so that the heap's top is the run with the least string.
-struct Run(Box<TapeReader>);
+struct SortedRun(Box<TapeReader>);
 
-impl Ord for Run {
+impl Ord for SortedRun {
     fn cmp(&self, other: &Self) -> Ordering {
         compare(other.0.current(), self.0.current())
     }
 }
 
-impl PartialOrd for Run {
+impl PartialOrd for SortedRun {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Run {
+impl PartialEq for SortedRun {
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()
     }
 }
 
-impl Eq for Run {}
+impl Eq for SortedRun {}

@@ -8,7 +8,8 @@ use forescan_bufmgr::Result;
 /// What a tape keeps in memory.
 pub(crate) const BUFFER: usize = 64 << 10;
 
-pub(crate) struct Tape {
+/// The list, while it is being written.
+pub struct Tape {
     disk: Disk,
     folder: PathBuf,
     file: Option<File>,
@@ -17,7 +18,8 @@ pub(crate) struct Tape {
 }
 
 impl Tape {
-    pub(crate) fn new(disk: &Disk, folder: &Path) -> Self {
+    /// An empty tape, whose file would be a nameless one in `folder`.
+    pub fn new(disk: &Disk, folder: &Path) -> Self {
         Self {
             disk: disk.clone(),
             folder: folder.into(),
@@ -27,8 +29,9 @@ impl Tape {
         }
     }
 
+    /// Adds a string of less than 64 KiB, given in two parts.
     #[inline]
-    pub(crate) fn push(&mut self, parts: [&[u8]; 2]) -> Result<()> {
+    pub fn push(&mut self, parts: [&[u8]; 2]) -> Result<()> {
         self.buffer.extend_from_slice(&((parts[0].len() + parts[1].len()) as u16).to_le_bytes());
         parts.iter().for_each(|part| self.buffer.extend_from_slice(part));
         if self.buffer.len() >= BUFFER { self.spill() } else { Ok(()) }
@@ -45,7 +48,8 @@ impl Tape {
         Ok(())
     }
 
-    pub(crate) fn rewind(mut self) -> Result<TapeReader> {
+    /// Ends the writing, and starts to read.
+    pub fn rewind(mut self) -> Result<TapeReader> {
         if self.file.is_some() {
             self.spill()?;
         }
@@ -53,7 +57,8 @@ impl Tape {
     }
 }
 
-pub(crate) struct TapeReader {
+/// The list, while it is being read.
+pub struct TapeReader {
     tape: Tape,
     fetched: u64,
     current: std::ops::Range<usize>,
@@ -62,13 +67,13 @@ pub(crate) struct TapeReader {
 impl TapeReader {
     /// The string that the last [`advance`](Self::advance) came to.
     #[inline]
-    pub(crate) fn current(&self) -> &[u8] {
+    pub fn current(&self) -> &[u8] {
         &self.tape.buffer[self.current.clone()]
     }
 
     /// Moves to the next string, if there is one.
     #[inline]
-    pub(crate) fn advance(&mut self) -> Result<bool> {
+    pub fn advance(&mut self) -> Result<bool> {
         loop {
             let (buffer, start) = (&mut self.tape.buffer, self.current.end + 2);
             if let Some(&length) = buffer[self.current.end..].first_chunk()

@@ -1,0 +1,319 @@
+//! A scan in the order of storage: of a whole table, or of the bitmap of some indexes' matches.
+//!
+//! Each page is visited once, and pages come in order, so neighbours combine into long reads. It has
+//! the same loop as an index scan: a step that never blocks, and a wait when that misses a page.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use forescan_bufmgr::{At, Demand, Listener, PageNo, Pin, Result, ScanIo, SlotNo, Stop, Tid};
+use forescan_heap::{Fetch, Fetched, HeapPage, MOST_ROWS, RowTest, VmCache};
+use forescan_index::Direction;
+
+use crate::bitmap::{Bitmap, Doubt, Tour, Visit};
+use crate::limit::Limit;
+use crate::output::Output;
+use crate::plan::Fixed;
+use crate::selection::BitmapBuilder;
+use crate::{Condition, Plan, ScanStats, Selection};
+
+/// Which rows a scan in the order of storage returns.
+#[derive(Clone, Default)]
+pub struct HeapSelection {
+    /// Those that these indexes find. With `None`, all.
+    pub indexes: Option<Arc<Selection>>,
+    /// Their bitmap, if it has been made already.
+    pub bitmap: Option<Arc<Bitmap>>,
+    /// What else they must satisfy.
+    pub conditions: Vec<Condition>,
+    /// Only those on these pages.
+    pub pages: Option<Range<u32>>,
+    /// The most bytes for the bitmap.
+    pub memory: usize,
+}
+
+impl HeapSelection {
+    /// The rows of `selection`, by way of a bitmap of at most `memory` bytes.
+    pub fn of(mut selection: Selection, memory: usize) -> Self {
+        let mut conditions = Vec::new();
+        selection.take_row_conditions(&mut conditions);
+        Self { indexes: Some(Arc::new(selection)), conditions, memory, ..Self::default() }
+    }
+
+    /// The bitmap, which for indexes means reading them. Later pages hold nothing that a scan could see.
+    pub(crate) fn bitmap(&self, builder: &mut BitmapBuilder<'_>) -> Result<Arc<Bitmap>> {
+        Ok(match (&self.bitmap, &self.indexes) {
+            (Some(bitmap), _) => bitmap.clone(),
+            (None, Some(selection)) => Arc::new(builder.build(selection, self.memory)?),
+            (None, None) => Arc::new(Bitmap::whole(builder.plan.table.rows.file().pages())),
+        })
+    }
+}
+
+/// A table scan or a bitmap scan.
+pub struct HeapScan {
+    pub(crate) progress: Progress,
+    fixed: Fixed,
+}
+
+/// The part of a heap scan that changes.
+pub(crate) struct Progress {
+    pub(crate) output: Output,
+    selection: HeapSelection,
+    bitmap: Arc<Bitmap>,
+    /// The scan position: the first page that has not been made into a batch. `None` at first.
+    tour: Option<Tour>,
+    /// The prefetch position: the first page that has not been named.
+    prefetch: Option<Tour>,
+    batch: TidBatch,
+    /// It doubles, so that a caller who stops early has wasted no more copying than it has used.
+    batch_size: usize,
+    fetch: Fetch,
+    limit: Limit,
+    chunk_items: usize,
+    pages_visited: u64,
+    searches: u64,
+    has_ended: bool,
+    io: ScanIo,
+}
+
+/// The TIDs of one lossy page, or of a few exact ones.
+#[derive(Default)]
+struct TidBatch {
+    tids: Vec<Tid>,
+    vm: VmCache,
+    needs_recheck: bool,
+    /// The first that has not been made into a chunk.
+    next: usize,
+}
+
+impl HeapScan {
+    /// Nothing is read until the first row.
+    pub fn new(plan: Plan, selection: HeapSelection) -> Self {
+        let progress = Progress {
+            output: Output::new(&plan),
+            selection,
+            bitmap: Arc::default(),
+            tour: None,
+            prefetch: None,
+            batch: TidBatch::default(),
+            batch_size: if plan.demand() == Demand::All { MOST_ROWS } else { 1 },
+            fetch: Fetch::for_scan(false),
+            limit: Limit::new(plan.limit, None),
+            chunk_items: 0,
+            pages_visited: 0,
+            searches: plan.spent.index_searches,
+            has_ended: false,
+            io: plan.new_io(),
+        };
+        Self { progress, fixed: Fixed::new(plan, false) }
+    }
+
+    /// The TID that the current row is indexed under.
+    #[inline]
+    pub fn tid(&self) -> Option<Tid> {
+        self.progress.output.item().map(|item| self.progress.batch.tids[item])
+    }
+
+    pub(crate) fn plan(&self) -> &Plan {
+        &self.fixed.plan
+    }
+
+    pub(crate) fn trace(&mut self, opened: Duration, listener: Listener) {
+        self.progress.io.trace(self.fixed.pins.pool().disk(), opened, listener);
+    }
+
+    pub(crate) fn stats(&self) -> ScanStats {
+        let Progress { io, limit, output, fetch, searches, selection, .. } = &self.progress;
+        // A table scan tries every slot, and an empty one is no row.
+        let not_rows = if selection.indexes.is_none() { fetch.invisible } else { 0 };
+        ScanStats {
+            io: io.stats(&self.fixed.pins),
+            rows: limit.returned() + output.returned(),
+            heap_fetches: fetch.visits - not_rows,
+            index_searches: *searches,
+        }
+    }
+
+    #[inline(never)]
+    pub(crate) fn refill(&mut self) -> Result<bool> {
+        let progress = &mut self.progress;
+        let filled = progress.fill_chunk(&self.fixed);
+        if !matches!(filled, Ok(true)) {
+            progress.has_ended = true;
+            progress.output.clear();
+            progress.fetch.stream.stop(&mut progress.io);
+        }
+        filled
+    }
+}
+
+impl Progress {
+    /// Moves to the first row of the next chunk that has one. False if none has.
+    fn fill_chunk(&mut self, fixed: &Fixed) -> Result<bool> {
+        // This keeps a page that was missed in the pool until its rows have been fetched.
+        let mut _awaited = None;
+        while !self.output.take() {
+            self.limit.count(std::mem::take(&mut self.chunk_items) as u64, self.output.returned());
+            self.output.clear();
+            if self.has_ended || self.limit.is_met() {
+                return Ok(false);
+            }
+            let miss = if self.batch.next < self.batch.tids.len() {
+                self.look_ahead(fixed);
+                self.fetch_chunk(fixed)?
+            } else {
+                self.next_batch(fixed)?
+            };
+            if let Some(page) = miss {
+                _awaited = Some(self.wait_for(fixed, page)?);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Makes a batch from the next pages of the tour, or else gives the page that it needs for that.
+    fn next_batch(&mut self, fixed: &Fixed) -> Result<Option<PageNo>> {
+        let (plan, pins) = (&fixed.plan, &fixed.pins);
+        let file = plan.table.rows.file();
+        let skips_heap = plan.columns.is_empty() && self.selection.conditions.is_empty();
+        if self.tour.is_none() {
+            let (io, searches) = (&mut self.io, &mut self.searches);
+            let mut builder = BitmapBuilder { plan, pins, io, wants_vm_bits: skips_heap, searches };
+            self.bitmap = self.selection.bitmap(&mut builder)?;
+        }
+        let Self { bitmap, batch, .. } = self;
+        let tour = self.tour.get_or_insert_with(|| {
+            bitmap.tour(self.selection.pages.clone().unwrap_or(0..u32::MAX), plan.direction)
+        });
+        batch.tids.clear();
+        batch.vm.clear();
+        (batch.next, batch.needs_recheck) = (0, false);
+        let most = self.batch_size.min(self.limit.owed());
+        while batch.tids.len() < most {
+            let Some(visit) = tour.peek(bitmap) else {
+                self.has_ended = batch.tids.is_empty();
+                break;
+            };
+            let first = batch.tids.len();
+            if !visit.is_lossy() {
+                batch.tids.extend(bitmap.members(&visit).iter().map(|member| member.tid()));
+                batch.needs_recheck |=
+                    bitmap.members(&visit).iter().any(|m| m.doubt() == Doubt::Recheck);
+            } else if first > 0 {
+                break;
+            } else {
+                let Some(pin) = pins.try_pin(file, visit.page) else { return Ok(Some(visit.page)) };
+                let slots = HeapPage::parse(&pin.read()).at(&pin)?.slot_count();
+                batch
+                    .tids
+                    .extend((0..slots).map(|slot| Tid { page: visit.page, slot: SlotNo(slot) }));
+                batch.needs_recheck = self.selection.indexes.is_some();
+            }
+            if plan.direction == Direction::Backward {
+                batch.tids[first..].reverse();
+            }
+            if skips_heap && !visit.is_lossy() {
+                let is_visible = is_known_visible(bitmap, &visit);
+                (first..batch.tids.len()).for_each(|_| batch.vm.push(is_visible));
+            }
+            tour.pass(&visit);
+            self.pages_visited += 1;
+            if visit.is_lossy() {
+                tour.peek(bitmap).inspect(|next| pins.warm_up(file, next.page, 0));
+                self.fetch.stream.advance(&mut self.io, position_of(visit.page, plan) + 1);
+                break;
+            }
+        }
+        self.batch_size = (self.batch_size * 2).min(MOST_ROWS);
+        Ok(None)
+    }
+
+    /// Makes a chunk from the batch, or else gives the page that it needs for that.
+    fn fetch_chunk(&mut self, fixed: &Fixed) -> Result<Option<PageNo>> {
+        let Self { batch, selection, fetch, io, output: Output { chunk, .. }, .. } = self;
+        let layout = &*fixed.plan.layout;
+        let recheck = selection.indexes.as_ref().filter(|_| batch.needs_recheck);
+        let test = |row: &[u8]| {
+            Ok(Condition::all_hold(&selection.conditions, layout, row)?
+                && recheck.map_or(Ok(true), |indexes| indexes.holds(layout, row))?)
+        };
+        let test =
+            (recheck.is_some() || !selection.conditions.is_empty()).then_some(&test as RowTest<'_>);
+        let items = batch.next..batch.tids.len().min(batch.next.saturating_add(self.limit.owed()));
+        let fetched = fixed.with_fetch_plan(test, |plan| {
+            fetch.rows_unless_visible(plan, io, (&batch.tids, &batch.vm), items, chunk)
+        })?;
+        match fetched {
+            Fetched::Miss(page) => return Ok(Some(page)),
+            Fetched::Items(count) => (batch.next, self.chunk_items) = (batch.next + count, count),
+        }
+        fetch.stream.advance(io, position_of(batch.tids[batch.next - 1].page, &fixed.plan) + 1);
+        Ok(None)
+    }
+
+    /// Blocks until a page is in the pool, and keeps the disk busy meanwhile.
+    fn wait_for<'a>(&mut self, fixed: &'a Fixed, page: PageNo) -> Result<Pin<'a>> {
+        let (pins, file) = (&fixed.pins, fixed.plan.table.rows.file());
+        if self.fetch.stream.note_miss(pins.pool(), &mut self.io, file, page) {
+            let all = self.selection.pages.clone().unwrap_or(0..u32::MAX);
+            let rest = match fixed.plan.direction {
+                Direction::Forward => page.0..all.end,
+                Direction::Backward => all.start..page.0.saturating_add(1),
+            };
+            self.prefetch = Some(self.bitmap.tour(rest, fixed.plan.direction));
+        }
+        loop {
+            self.look_ahead(fixed);
+            let is_pending = self.fetch.stream.is_pending(page);
+            if let Some(pin) = self.io.wait_for(pins, file, page, is_pending)? {
+                return Ok(pin);
+            }
+        }
+    }
+
+    /// Names coming pages to the read stream, for as long as there is room.
+    fn look_ahead(&mut self, fixed: &Fixed) {
+        let (true, Some(tour)) = (self.fetch.stream.is_running(), &mut self.prefetch) else {
+            return;
+        };
+        self.io.reap();
+        let plan = &fixed.plan;
+        // The window also holds the page that was visited last.
+        let wanted = self.limit.pages_wanted(self.pages_visited);
+        let room = wanted.map_or(usize::MAX, |pages| pages + usize::from(self.pages_visited > 0));
+        let Some(mut intake) = self.fetch.stream.intake(fixed.pins.pool(), &mut self.io, room)
+        else {
+            return;
+        };
+        let scan_position =
+            self.batch.tids.get(self.batch.next).map_or(0, |tid| position_of(tid.page, plan));
+        let skips_heap = plan.columns.is_empty() && self.selection.conditions.is_empty();
+        while intake.has_room() {
+            let Some(visit) = tour.peek(&self.bitmap) else { return intake.issue(Stop::End) };
+            let position = position_of(visit.page, plan);
+            tour.pass(&visit);
+            if position < scan_position || (skips_heap && is_known_visible(&self.bitmap, &visit)) {
+                continue;
+            }
+            if plan.to_the_end && plan.limit.is_none() {
+                intake.add_bridging(visit.page, position);
+            } else {
+                intake.add(visit.page, position);
+            }
+        }
+        intake.issue(Stop::Full);
+    }
+}
+
+/// Whether every TID on a page is known to be of a wanted row, so that a count need not read it.
+fn is_known_visible(bitmap: &Bitmap, visit: &Visit) -> bool {
+    !visit.is_lossy() && bitmap.members(visit).iter().all(|member| member.doubt() == Doubt::None)
+}
+
+/// A page's position in the read stream.
+#[inline]
+fn position_of(page: PageNo, plan: &Plan) -> u64 {
+    u64::from(if plan.direction == Direction::Forward { page.0 } else { !page.0 })
+}

@@ -1,0 +1,76 @@
+//! Looks up one key, with no ring and no look-ahead: for `get`, updates and unique checks.
+
+use std::cell::Cell;
+
+use forescan_bufmgr::{Demand, PinSet, Result, ScanIo, Tid, pause};
+use forescan_heap::{Chunk, Fetch, FetchPlan, Layout, RowTest};
+use forescan_index::{Batch, KeyRange, Load, Search};
+
+use crate::Index;
+
+thread_local! {
+    /// Kept from one look-up to the next, so that a look-up allocates nothing.
+    static BATCHES: Cell<Option<Box<[Batch; 2]>>> = const { Cell::new(None) };
+}
+
+impl Index {
+    /// Shows `examine` the TID of each entry in `range`, until it gives an answer. It may add those
+    /// whose rows are dead to all to the list that it is given, and they are killed.
+    pub fn probe<T>(
+        &self,
+        pins: &PinSet,
+        range: KeyRange<'_>,
+        mut examine: impl FnMut(Tid, &mut Vec<Tid>) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let mut batches = BATCHES.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        let [batch, last] = &mut *batches;
+        let (mut answer, mut dead, mut is_first) = (None, Vec::new(), true);
+        while answer.is_none() && !range.is_empty() {
+            let previous = (!is_first).then_some(&*last);
+            let from = previous.and_then(|previous| previous.rest.as_deref());
+            let search = Search { range, from, previous, ..Search::default() };
+            batch.clear();
+            let mut _awaited;
+            while let Load::Missing(page) =
+                self.method.next_batch(pins, &search, batch, &mut |_| Ok(()))?
+            {
+                _awaited = pins.pin(self.method.file(), page)?;
+            }
+            pause::point("probe: before the heap");
+            for &tid in batch.tids() {
+                answer = examine(tid, &mut dead)?;
+                if answer.is_some() {
+                    break;
+                }
+            }
+            self.method.kill_items(pins, batch, &mut dead);
+            if batch.rest.is_none() || answer.is_some() {
+                break;
+            }
+            dead.clear();
+            std::mem::swap(batch, last);
+            is_first = false;
+        }
+        let _ = BATCHES.try_with(|kept| kept.set(Some(batches)));
+        Ok(answer)
+    }
+
+    /// Fetches the first visible row in `range` into an empty chunk, and says where its version is.
+    pub fn look_up(
+        &self,
+        plan: &FetchPlan<'_>,
+        layout: &Layout,
+        range: KeyRange<'_>,
+        chunk: &mut Chunk,
+    ) -> Result<Option<Tid>> {
+        let recheck = |row: &[u8]| Ok(range.contains(&self.key_of(layout, row)?));
+        let test = (!self.capabilities.returns_keys).then_some(&recheck as RowTest<'_>);
+        let plan = FetchPlan { test, ..*plan };
+        let (mut fetch, mut io) = (Fetch::default(), ScanIo::new(plan.pins.pool(), Demand::All));
+        self.probe(plan.pins, range, |tid, dead| {
+            let version = fetch.row(&plan, &mut io, tid, chunk)?;
+            dead.append(fetch.dead());
+            Ok(version)
+        })
+    }
+}

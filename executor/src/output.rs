@@ -1,0 +1,85 @@
+//! A scan's chunk of rows, and how far its caller has come through them.
+//!
+//! Copying rows into a chunk is what keeps latches away from the caller's code, and lets a page be
+//! latched once for many rows.
+
+use std::ops::Range;
+
+use forescan_heap::{Chunk, Row, Vector};
+
+use crate::Plan;
+
+pub(crate) struct Output {
+    pub(crate) chunk: Chunk,
+    taken: usize,
+    refused: usize,
+    /// The last rows in a row that were refused.
+    refused_run: Range<usize>,
+}
+
+impl Output {
+    pub(crate) fn new(plan: &Plan) -> Self {
+        let mut chunk = Chunk::default();
+        chunk.reset(plan.columns.iter().map(|&column| plan.layout.fields()[column].kind));
+        Self { chunk, taken: 0, refused: 0, refused_run: 0..0 }
+    }
+
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.chunk.clear();
+        (self.taken, self.refused, self.refused_run) = (0, 0, 0..0);
+    }
+
+    /// Moves to the next row, if the chunk has one.
+    #[inline(always)]
+    pub(crate) fn take(&mut self) -> bool {
+        let has_row = self.taken < self.chunk.len();
+        self.taken += usize::from(has_row);
+        has_row
+    }
+
+    /// Takes up to `most` rows, from the current on. The last becomes current.
+    #[inline(always)]
+    pub(crate) fn take_many(&mut self, most: usize) -> (&[Vector], Range<usize>) {
+        let first = self.taken - 1;
+        self.taken = first.saturating_add(most).min(self.chunk.len());
+        (&self.chunk.columns, first..self.taken)
+    }
+
+    /// Goes back to just before the row from `item`, if it is in the chunk.
+    pub(crate) fn go_back_to(&mut self, item: usize) -> bool {
+        self.chunk.origins.binary_search(&(item as u16)).map(|index| self.taken = index).is_ok()
+    }
+
+    /// The caller did not want the current row after all.
+    pub(crate) fn refuse(&mut self) {
+        self.refused += 1;
+        if self.refused_run.end + 1 != self.taken {
+            self.refused_run.start = self.taken - 1;
+        }
+        self.refused_run.end = self.taken;
+    }
+
+    /// The rows that the caller has taken and kept.
+    pub(crate) fn returned(&self) -> u64 {
+        self.taken.saturating_sub(self.refused) as u64
+    }
+
+    #[inline(always)]
+    pub(crate) fn row(&self) -> Row<'_> {
+        self.chunk.row(self.taken - 1)
+    }
+
+    /// The item of the last row that the caller kept.
+    pub(crate) fn last_kept(&self) -> Option<usize> {
+        let kept =
+            if self.refused_run.end == self.taken { self.refused_run.start } else { self.taken };
+        kept.checked_sub(1).map(|index| self.chunk.origins[index].into())
+    }
+
+    /// The item of the current row.
+    #[inline]
+    pub(crate) fn item(&self) -> Option<usize> {
+        self.taken.checked_sub(1).map(|index| self.chunk.origins[index].into())
+    }
+}

@@ -1,0 +1,270 @@
+//! The heap fetch: turns a list of TIDs into a chunk of rows. Index scans, table scans, bitmap scans
+//! and look-ups all get their rows here.
+//!
+//! ```text
+//!  TIDs ─▶ hold their pages ─▶ find the visible versions ─▶ test them ─▶ copy column by column ─▶ chunk
+//!               │
+//!               └─▶ Miss(page), if the first TID's page is not in the pool
+//! ```
+//!
+//! Each step goes through all the rows before the next begins. The processor can then overlap their
+//! cache misses, just as the read stream overlaps reads.
+//!
+//! A fetch never waits for a page of rows. Anything unusual (a page that is not ready, a long row,
+//! damage) ends the chunk, and is dealt with only when it is first in line. So no work is wasted on
+//! it, and an error surfaces only when its row is needed (invariant 17).
+
+mod copy;
+mod tidy;
+mod vm_cache;
+
+use std::ops::Range;
+
+use arrayvec::ArrayVec;
+use copy::{Copied, Trouble};
+use forescan_bufmgr::{At, Damage, Glimpse, MOST_GLIMPSED, PageNo, Pin, PinSet, ReadLatch};
+use forescan_bufmgr::{ReadStream, Result, ScanIo, SlotNo, Tid};
+use tidy::Tidier;
+pub use vm_cache::VmCache;
+
+use crate::{Chunk, Field, HeapPage, Horizon, Table, Viewer};
+
+/// The most rows in a chunk: about a leaf's worth.
+pub const MOST_ROWS: usize = 512;
+/// Enough scattered rows for their cache misses to overlap.
+const MOST_PAGES: usize = MOST_GLIMPSED;
+
+type PerPage<T> = ArrayVec<T, MOST_PAGES>;
+
+/// Says whether a stored row is wanted. It runs while the row's page is held.
+pub type RowTest<'a> = &'a dyn Fn(&[u8]) -> std::result::Result<bool, Damage>;
+
+/// What to fetch, and for whom.
+#[derive(Clone, Copy)]
+pub struct FetchPlan<'a> {
+    /// The rows.
+    pub table: &'a Table,
+    /// The columns to copy.
+    pub fields: &'a [Field],
+    /// What rows have in the columns that were added after them.
+    pub defaults: &'a [u8],
+    /// Which rows to copy, besides their being visible.
+    pub test: Option<RowTest<'a>>,
+    /// Who is reading.
+    pub viewer: Viewer<'a>,
+    /// Who else is reading, which says what may be tidied away in passing.
+    pub horizon: &'a dyn Fn() -> Horizon,
+    /// The reader's pins.
+    pub pins: &'a PinSet,
+}
+
+/// What came of a fetch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fetched {
+    /// It dealt with this many items, at least one. The chunk has a row for some of them.
+    Items(usize),
+    /// The first item's page must come into the pool first.
+    Miss(PageNo),
+}
+
+/// The heap's side of one scan.
+#[derive(Default)]
+pub struct Fetch {
+    /// Reads the scan's pages of rows ahead.
+    pub stream: ReadStream,
+    /// How many items have been looked up in the heap.
+    pub visits: u64,
+    /// How many of those had no visible row.
+    pub invisible: u64,
+    tidier: Tidier,
+    /// Long rows come in crowds, and each ends a chunk, so after one the next is fetched alone.
+    follows_long_row: bool,
+    /// The slot of the last row found, which differs from its TID's if the row has been updated.
+    last_version: SlotNo,
+}
+
+impl Fetch {
+    /// For a scan. It prunes pages in passing, and opens them to optimistic reads, neither of which
+    /// pays for a look-up. `finds_dead` says whether it should collect [dead TIDs](Self::dead).
+    pub fn for_scan(finds_dead: bool) -> Self {
+        Self { tidier: Tidier::for_scan(finds_dead), ..Self::default() }
+    }
+
+    /// The TIDs found so far whose rows are dead to all. The caller takes them away.
+    #[inline]
+    pub fn dead(&mut self) -> &mut Vec<Tid> {
+        &mut self.tidier.dead
+    }
+
+    /// Fills an empty chunk with the rows of the first few of `tids[items]`.
+    pub fn rows(
+        &mut self,
+        plan: &FetchPlan<'_>,
+        io: &mut ScanIo,
+        tids: &[Tid],
+        items: Range<usize>,
+        chunk: &mut Chunk,
+    ) -> Result<Fetched> {
+        let most = if std::mem::take(&mut self.follows_long_row) { 1 } else { MOST_ROWS };
+        let mut run = TidRun::new(&tids[items.start..], items.len().min(most), items.start);
+        let copied = match self.copy_optimistically(plan, &mut run, chunk) {
+            Some(copied) => Some(copied),
+            None => self.copy_under_latches(plan, &mut run, chunk)?,
+        };
+        let first = tids[items.start];
+        let Some(Copied { items: count, trouble }) = copied else {
+            return Ok(Fetched::Miss(first.page));
+        };
+        let file = plan.table.rows.file();
+        match trouble {
+            None => {}
+            Some(Trouble::Damage(damage)) => return Err(file.corrupt(first.page, damage.0)),
+            Some(Trouble::LongRow(head)) => {
+                let row = plan.table.read_long(plan.pins, io, first, &head)?;
+                copy::whole_row(plan, &row, items.start, chunk)
+                    .map_err(|damage| file.corrupt(first.page, damage.0))?;
+                self.follows_long_row = true;
+            }
+        }
+        self.visits += count as u64;
+        self.tidier.tidy_up(plan);
+        if io.is_traced() {
+            io.touch(file, run.pages[..run.pages_of_first(count)].iter().copied());
+        }
+        Ok(Fetched::Items(count))
+    }
+
+    /// Fetches one row, reading its page if need be. Gives the TID of the version that it found.
+    pub fn row(
+        &mut self,
+        plan: &FetchPlan<'_>,
+        io: &mut ScanIo,
+        tid: Tid,
+        chunk: &mut Chunk,
+    ) -> Result<Option<Tid>> {
+        self.last_version = tid.slot;
+        let mut _awaited;
+        while let Fetched::Miss(page) = self.rows(plan, io, &[tid], 0..1, chunk)? {
+            _awaited = plan.pins.pin(plan.table.rows.file(), page)?;
+        }
+        Ok((!chunk.is_empty()).then_some(Tid { slot: self.last_version, ..tid }))
+    }
+
+    /// The quick way to hold pages, which writes to nothing that other threads read. It works on the
+    /// pages that a scan has opened since they were last changed.
+    fn copy_optimistically(
+        &mut self,
+        plan: &FetchPlan<'_>,
+        run: &mut TidRun<'_>,
+        chunk: &mut Chunk,
+    ) -> Option<Copied> {
+        let mut open = PerPage::new();
+        run.gather(|tid| {
+            let slot = HeapPage::offset_of_slot(tid.slot);
+            let found = plan.pins.find_open(plan.table.rows.file(), tid.page, slot);
+            found.map(|page| open.push(page)).is_some()
+        });
+        let read = Glimpse::of(&open)?;
+        let pages: PerPage<_> = read.pages().map_while(|page| HeapPage::parse(page).ok()).collect();
+        for (index, page) in pages.iter().enumerate() {
+            self.tidier.consider(run.pages[index], *page, || open[index].is_dirty());
+        }
+        (!pages.is_empty()).then(|| self.copy(plan, run, &pages, chunk))
+    }
+
+    /// The ordinary way. Gives `None` if the first page is not ready.
+    #[inline(never)]
+    fn copy_under_latches(
+        &mut self,
+        plan: &FetchPlan<'_>,
+        run: &mut TidRun<'_>,
+        chunk: &mut Chunk,
+    ) -> Result<Option<Copied>> {
+        // A small pool must have frames left for others.
+        let most_pins = (plan.pins.pool().settings().frames / 16).max(1);
+        let mut pins = PerPage::<Pin<'_>>::new();
+        run.gather(|tid| {
+            let has_room = pins.len() < most_pins;
+            let pin = has_room.then(|| plan.pins.try_pin(plan.table.rows.file(), tid.page));
+            let Some(pin) = pin.flatten() else { return false };
+            pin.warm_up(0);
+            pin.warm_up(HeapPage::offset_of_slot(tid.slot));
+            pins.push(pin);
+            true
+        });
+        let Some((first, others)) = pins.split_first() else { return Ok(None) };
+        // Only the first latch may be waited for: holding some while waiting could deadlock.
+        let mut latches = PerPage::<ReadLatch<'_>>::new();
+        latches.push(first.read());
+        latches.extend(others.iter().map_while(Pin::try_read));
+        let mut pages = PerPage::new();
+        pages.push(HeapPage::parse(&latches[0]).at(first)?);
+        pages.extend(latches[1..].iter().map_while(|latch| HeapPage::parse(latch).ok()));
+        for ((pin, latch), page) in pins.iter().zip(&latches).zip(&pages) {
+            self.tidier.consider(pin.page(), *page, || pin.is_dirty());
+            if self.tidier.is_for_scan {
+                pin.open(latch);
+            }
+        }
+        Ok(Some(self.copy(plan, run, &pages, chunk)))
+    }
+}
+
+/// The TIDs that one chunk is made from, and which of its pages each is on.
+struct TidRun<'a> {
+    /// They are the first `len` of these.
+    tids: &'a [Tid],
+    len: usize,
+    most: usize,
+    /// The number of the first one's item.
+    first_item: usize,
+    /// In the order of their first use.
+    pages: PerPage<PageNo>,
+    page_of: [u8; MOST_ROWS],
+}
+
+impl<'a> TidRun<'a> {
+    #[inline]
+    fn new(tids: &'a [Tid], most: usize, first_item: usize) -> Self {
+        Self { tids, len: 0, most, first_item, pages: PerPage::new(), page_of: [0; MOST_ROWS] }
+    }
+
+    /// Takes TIDs for as long as `hold` gets hold of their pages.
+    #[inline(always)]
+    fn gather(&mut self, mut hold: impl FnMut(Tid) -> bool) {
+        // This finds a page among those held, usually. If not, it is held twice.
+        let mut recent = [0u8; 64];
+        let (mut last_page, mut index, mut taken) = (None, 0, 0);
+        self.pages.clear();
+        for (&tid, page_of) in self.tids[..self.most].iter().zip(&mut self.page_of) {
+            if last_page != Some(tid.page) {
+                let known = &mut recent[tid.page.0 as usize % 64];
+                if self.pages.get(usize::from(*known)) != Some(&tid.page) {
+                    if self.pages.is_full() || !hold(tid) {
+                        break;
+                    }
+                    *known = self.pages.len() as u8;
+                    self.pages.push(tid.page);
+                }
+                (last_page, index) = (Some(tid.page), *known);
+            }
+            *page_of = index;
+            taken += 1;
+        }
+        self.len = taken;
+    }
+
+    /// How many pages the first `count` TIDs are on.
+    fn pages_of_first(&self, count: usize) -> usize {
+        self.page_of[..count].iter().max().map_or(0, |&last| usize::from(last) + 1)
+    }
+
+    /// Ends the run before the first TID that is not on one of its first `pages` pages.
+    #[inline]
+    fn keep_pages(&mut self, pages: usize) {
+        if pages < self.pages.len() {
+            let is_held = |&&page: &&u8| usize::from(page) < pages;
+            self.len = self.page_of[..self.len].iter().take_while(is_held).count();
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Internal to forescan: what every kind of index must do, so that the rest of the engine need not
+//! know which kind it has.
+//!
+//! An index is a set of *entries*. Each is a key, as a string of bytes, followed by the TID of a row.
+//! An [`AccessMethod`] stores them, and hands a scan its matches one page at a time, as a [`Batch`].
+//! It never visits the table, and it never reads ahead. It only says which page it lacks and which
+//! pages it will want later, and the scan does the rest for any kind of index alike.
+//!
+//! A scan of the keys from 10 to 99 might go like this:
+//!
+//! ```text
+//! next_batch(from: the start)   ─▶ Missing(page 7)           the scan reads page 7, and asks again
+//! upcoming_pages(…)             ─▶ 7, 8, 9                   and it reads these meanwhile
+//! next_batch(from: the start)   ─▶ keys 10 to 40, rest: 41
+//! next_batch(from: 41)          ─▶ keys 41 to 80, rest: 81
+//! kill_items(that batch, …)                                  two of its rows were dead to all
+//! next_batch(from: 81)          ─▶ keys 81 to 99, rest: none
+//! ```
+//!
+//! The method keeps nothing between these calls, not even a pin. All that it needs to go on is in
+//! the batch, so a scan can hold many batches, drop the later ones, or lie idle for ever.
+//!
+//! This crate knows nothing of rows, types or visibility.
+
+#![forbid(unsafe_code)]
+
+mod batch;
+mod key;
+mod sort;
+mod tape;
+
+use std::sync::Arc;
+
+pub use batch::{Batch, Bookmark};
+use forescan_bufmgr::{Damage, Lsn, Page, PageNo, PagedFile, PinSet, Pool, Result, Tid};
+pub use key::{ABOVE_ALL, Direction, KeyBuf, KeyRange, MAX_KEY};
+pub use key::{compare, increment, increment_in_place, split_entry};
+pub use sort::{Sorted, Sorter};
+pub use tape::{Tape, TapeReader};
+
+/// What a kind of index can do, besides finding the entries of one whole key.
+#[derive(Clone, Copy, Debug)]
+pub struct Capabilities {
+    /// Whether it keeps its entries in order, so that a scan can take any range and start at any key.
+    pub is_ordered: bool,
+    /// Whether a scan can go from high keys to low ones.
+    pub scans_backward: bool,
+    /// Whether a batch can have its keys. If not, its items may be of other keys too, and the scan
+    /// checks each against its row.
+    pub returns_keys: bool,
+    /// The longest key, in bytes.
+    pub longest_key: usize,
+}
+
+/// Where a scan wants to go next.
+#[derive(Clone, Copy, Default)]
+pub struct Search<'a> {
+    /// The entries that match. If the index has no order, they are those of the one key `range.low`.
+    pub range: KeyRange<'a>,
+    /// Which way the scan goes.
+    pub direction: Direction,
+    /// Where in the range to begin, unless at its start. It is the `rest` of a batch or of an upcoming
+    /// page. In an ordered index it can also be any key inside the range: a forward scan then takes
+    /// the entries from that key on, and a backward scan those below it.
+    pub from: Option<&'a [u8]>,
+    /// The batch that the scan loaded last, which may know a shortcut.
+    pub previous: Option<&'a Batch>,
+    /// Whether the batch should have its keys.
+    pub wants_keys: bool,
+}
+
+/// What came of asking for a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Load {
+    /// The batch has been filled, perhaps with nothing.
+    Done,
+    /// This page of the index must come into the pool first.
+    Missing(PageNo),
+}
+
+/// A page that a scan is going to need. It is only a hint, so it may be wrong by the time.
+#[derive(Clone, Copy, Debug)]
+pub struct Upcoming<'a> {
+    /// The page.
+    pub page: PageNo,
+    /// Whether it only leads to other pages, which cannot be listed until it is in the pool.
+    pub is_inner: bool,
+    /// Where the search goes on after this page, and all that it leads to, if it does.
+    pub rest: Option<&'a [u8]>,
+}
+
+/// Shown a new batch while its page is still latched.
+pub type WhileLatched<'a> = &'a mut dyn FnMut(&mut Batch) -> std::result::Result<(), Damage>;
+
+/// Shown an entry, its page, and whether it has been killed.
+pub type EachEntry<'a> = &'a mut dyn FnMut(&[u8], PageNo, bool) -> Result<()>;
+
+/// The entries that an index is built from.
+pub trait SortedEntries {
+    /// The next one, which is above all before it.
+    fn next_entry(&mut self) -> Result<Option<&[u8]>>;
+}
+
+/// One index, in a file of its own. Whoever searches it must hold a snapshot, which keeps the pages
+/// that it frees from being reused.
+pub trait AccessMethod: Send + Sync {
+    /// The index's file.
+    fn file(&self) -> &Arc<PagedFile>;
+
+    /// What this kind of index can do.
+    fn capabilities(&self) -> Capabilities;
+
+    /// Fills a cleared `batch` with the next page's matches, in the order of the scan. It never waits
+    /// for a read. After [`Load::Missing`], the same search with the same batch goes on from there.
+    fn next_batch(
+        &self,
+        pins: &PinSet,
+        search: &Search<'_>,
+        batch: &mut Batch,
+        while_latched: WhileLatched<'_>,
+    ) -> Result<Load>;
+
+    /// Lists the next one or more pages of a search, in the order of the scan, from what is in the
+    /// pool. To have more, ask again from the `rest` of the last.
+    fn upcoming_pages(
+        &self,
+        pins: &PinSet,
+        search: &Search<'_>,
+        each: &mut dyn FnMut(Upcoming<'_>),
+    ) -> Result<()>;
+
+    /// A scan is done with a batch, and found the rows of `dead` dead to all. Later scans may skip
+    /// them, but only if the page has not changed since the batch was copied (invariant 6). This never
+    /// waits or fails.
+    fn kill_items(&self, pins: &PinSet, batch: &Batch, dead: &mut [Tid]);
+
+    /// Adds an entry. Returns whether another may share its first `prefix` bytes, which is what a
+    /// unique index asks. `reusable_up_to` says up to when freed pages are out of everybody's way.
+    fn insert(
+        &self,
+        pins: &PinSet,
+        entry: &[u8],
+        prefix: usize,
+        reusable_up_to: &dyn Fn() -> Lsn,
+    ) -> Result<bool>;
+
+    /// Removes every entry whose TID `is_dead`, and those that scans have killed. Each page is changed
+    /// under its write latch, which an index-only scan relies on (invariant 2).
+    fn bulk_delete(&self, pins: &PinSet, is_dead: &dyn Fn(Tid) -> bool) -> Result<()>;
+
+    /// Finishes what [`kill_items`](Self::kill_items) could not do without waiting.
+    fn tidy(&self, _pins: &PinSet) -> Result<()> {
+        Ok(())
+    }
+
+    /// Fills the index's new, empty file with sorted entries, past the log, and makes it durable.
+    fn build(&self, pool: &Pool, entries: &mut dyn SortedEntries) -> Result<()>;
+
+    /// Checks every page, while nothing is being inserted. `each` gets the entries in order, with no
+    /// latch held.
+    fn check(&self, pins: &PinSet, each: EachEntry<'_>) -> Result<()>;
+
+    /// What a page is, and the lines that describe it to people. `values` spells out any beginning of
+    /// an entry.
+    fn describe(
+        &self,
+        page: &Page,
+        number: PageNo,
+        values: &dyn Fn(&[u8]) -> String,
+    ) -> std::result::Result<(String, Vec<String>), Damage>;
+}
