@@ -175,17 +175,20 @@ impl Pool {
         if let Some((id, _)) = self.frames.find(page) {
             return Ok(Some(id));
         }
-        let mut failure = None;
+        let (mut failure, mut is_last_resort) = (None, false);
         for _ in 0..self.frames.len() {
             // When pages cannot be written, clean frames still serve readers.
             match self.frames.choose_victim(failure.is_none()) {
                 Some(Victim::Free(free)) => return Ok(Some(self.frames.map(page, free))),
                 Some(Victim::Dirty(id)) => {
-                    failure = self.clean(id).err();
+                    failure = self.clean(id, is_last_resort).err();
                     self.frames[id].unpin();
                     if self.frames.try_unmap(id) {
                         return Ok(Some(self.frames.map(page, id)));
                     }
+                }
+                None if failure.is_some() && !is_last_resort => {
+                    (failure, is_last_resort) = (None, true);
                 }
                 None => break,
             }

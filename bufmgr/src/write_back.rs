@@ -9,11 +9,11 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crate::file::offset_of;
 use crate::frame::FrameId;
-use crate::{Error, Lsn, PAGE_SIZE, PageId, PagedFile, Pool, Result, page};
+use crate::{Error, Lsn, PAGE_SIZE, PageId, PagedFile, Pool, Result, page, pause};
 
 pub(crate) const PAGES_PER_WRITE: usize = 16;
-/// Once this many frames have been freed of dirty pages, they are enough for readers to work in.
-const MOST_SET_ASIDE: usize = 1024;
+/// Once this many frames have been freed of dirty pages, readers make do with them if they can.
+const ENOUGH_SET_ASIDE: usize = 1024;
 
 impl Pool {
     /// Writes a run of pinned frames that hold consecutive pages, as far as the first one that is
@@ -50,12 +50,14 @@ impl Pool {
     }
 
     /// Makes a pinned frame clean, so that it can be reused: by writing its page, or if writing has
-    /// stopped, by moving the page to its file's overlay.
-    pub(crate) fn clean(&self, id: FrameId) -> Result<()> {
+    /// stopped, by moving the page to its file's overlay. That takes memory, so it is refused once
+    /// enough has been moved, unless it `is_last_resort`.
+    pub(crate) fn clean(&self, id: FrameId, is_last_resort: bool) -> Result<()> {
         let Err(error) = self.write_back(&[id]) else { return Ok(()) };
         let is_stopped = self.log().is_some_and(|log| log.is_stopped());
         let _outbox = self.outbox.lock();
-        if !is_stopped || self.pages_set_aside.load(Relaxed) >= MOST_SET_ASIDE {
+        let is_enough = self.pages_set_aside.load(Relaxed) >= ENOUGH_SET_ASIDE;
+        if !is_stopped || (is_enough && !is_last_resort) {
             return Err(error);
         }
         let frame = &self.frames[id];
@@ -111,6 +113,7 @@ impl Pool {
         loop {
             let failed_writes = self.failed_writes.load(Acquire);
             self.write_dirty(|_| true)?;
+            pause::point("flush: pages written");
             // An evictor's write may have failed, leaving dirty a page that looked clean.
             let _writes_have_ended = self.outbox.lock();
             if self.failed_writes.load(Acquire) == failed_writes {

@@ -1,7 +1,7 @@
 //! Snapshots, for reading.
 
-use forescan_bufmgr::PinSet;
-use forescan_heap::{Stamp, Viewer};
+use forescan_bufmgr::{Lsn, PinSet};
+use forescan_heap::{Snapshots, Stamp, View, Viewer, Xid};
 
 use crate::look_up::LookUp;
 use crate::{Database, Index, Key, Result, Row, Scan, Scannable};
@@ -24,7 +24,13 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub(crate) fn new(db: &Database) -> Self {
-        Self { view: db.storage().transactions.snapshots.latest(), db: db.clone() }
+        let storage = db.storage();
+        if !storage.origin.is_here() {
+            // In a forked child, a thread that is not there may hold the lock. No read will succeed.
+            let blank = View::new(0, Lsn(0), Xid::FIRST, &[], [].into());
+            return Self { view: Snapshots::new(blank).latest(), db: db.clone() };
+        }
+        Self { view: storage.transactions.snapshots.latest(), db: db.clone() }
     }
 
     /// The first row that has `key` in an index.

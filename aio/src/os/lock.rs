@@ -62,6 +62,8 @@ fn lock_first_byte(file: &File, mode: Option<LockMode>) -> io::Result<bool> {
     let error = io::Error::last_os_error();
     match error.raw_os_error() {
         Some(libc::EAGAIN | libc::EACCES) => Ok(false),
+        // A sandbox or an emulator may not know this kind of lock.
+        Some(libc::EINVAL) => lock_whole(file, mode),
         _ => Err(error),
     }
 }

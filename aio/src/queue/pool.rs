@@ -96,6 +96,10 @@ impl Deref for QueueLease {
 
 impl Drop for QueueLease {
     fn drop(&mut self) {
+        // In a forked child, a thread that is not there may hold the lock.
+        if !self.queue.0.origin.is_here() {
+            return;
+        }
         let index = self.id().0 as usize;
         if self.in_flight() > 0 && self.pool.state.lock().slots[index].leases == 1 {
             self.cancel_unstarted();

@@ -66,3 +66,21 @@ fn a_change_that_a_panic_cut_short_is_never_written() {
     assert!(pool.flush().is_err());
     assert_eq!(sim.stats().writes, writes);
 }
+
+#[test]
+fn a_stopped_pool_that_is_all_dirty_gives_readers_as_many_frames_as_they_need() {
+    const FRAMES: u32 = 1400;
+    let (_, pool, file) = file(FRAMES as usize);
+    let log = Arc::new(forescan_wal::Wal::create(pool.disk(), pool.folder(), 1 << 20).unwrap());
+    pool.attach_log(log.clone());
+    let pins = PinSet::new(&pool);
+    for _ in 0..FRAMES {
+        pins.extend(&file, |number| [number.0 as u8; _]).unwrap();
+    }
+    log.stop("the disk is full".into());
+    let held: Vec<_> = (0..FRAMES - 1).map(|page| pins.pin(&file, PageNo(page)).unwrap()).collect();
+    assert!(held.iter().all(|pin| pin.read()[8191] == pin.page().0 as u8));
+    for page in FRAMES..file.pages() {
+        assert_eq!(pins.pin(&file, PageNo(page)).unwrap().read()[8191], page as u8);
+    }
+}

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use forescan::{Database, Error, Index, Record};
+use forescan::{Database, Durability, Error, Index, Record};
 use forescan_aio::sim::{Fault, Operation, PowerLoss, SimDisk};
+use forescan_bufmgr::pause;
 use forescan_tests::{FOLDER, assert_sound, builder};
 
 use crate::client::lacks_descriptors;
@@ -103,4 +104,29 @@ fn a_commit_that_cannot_open_the_next_log_segment_fails_alone_and_is_absent() {
     let db = builder(&sim).open(FOLDER).unwrap();
     let found = db.snapshot().scan(&self::index(&db, "t")).range(..1000).collect().unwrap();
     assert_eq!(found, committed);
+}
+
+#[test]
+fn a_flush_does_not_miss_a_page_that_an_evictor_then_fails_to_write() {
+    let sim = SimDisk::new(0);
+    sim.limit_descriptors(16);
+    let db = builder(&sim).durability(Durability::Deferred).create(FOLDER).unwrap();
+    let table = db.create_table("t", "id:i64,pad:text".parse().unwrap()).unwrap();
+    create(&db, "whose files take the descriptors");
+    db.write(|tx| tx.insert(&table, &row(1))).unwrap();
+
+    // The evictor takes both pages of the table, and waits for the log.
+    let held = sim.hold_syncs("log-");
+    let evictor = std::thread::spawn(move || table.pages().evict());
+    held.wait_for_blocked(1);
+    let machine = sim.clone();
+    pause::once_at("flush: pages written", move || {
+        machine.inject(Fault::no_descriptor().for_good());
+        held.release();
+        assert!(lacks_descriptors(&evictor.join().unwrap().unwrap_err()));
+        machine.heal();
+    });
+    db.pool().flush().unwrap();
+    sim.power_loss(PowerLoss::AllLost);
+    assert_eq!(sim.contents(Path::new("/db/000001.pages")).unwrap().len(), 2 * 8192);
 }

@@ -112,14 +112,16 @@ fn a_log_that_is_damaged_under_a_reader_gives_an_error() {
 
 #[test]
 fn dropping_a_table_is_a_way_out() {
-    for needs_recovery in [false, true] {
+    // Version 0.1 leaves no lock file.
+    for (needs_recovery, has_lock_file) in [(false, true), (true, true), (true, false)] {
         let (sim, mut db, rows) = busy();
         fill(&sim);
         db.checkpoint().unwrap_err();
         if needs_recovery {
             sim.power_loss(PowerLoss::Random);
-            // As version 0.1 leaves it, with no lock file.
-            sim.damage("/db/lock".as_ref(), Damage::Remove).unwrap();
+            if !has_lock_file {
+                sim.damage("/db/lock".as_ref(), Damage::Remove).unwrap();
+            }
             db = builder(&sim).open(FOLDER).unwrap();
             assert!(matches!(db.checkpoint(), Err(Error::Stopped { .. })));
             assert_gives_and_backs_up(&sim, &db, &rows);
