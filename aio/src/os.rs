@@ -146,6 +146,7 @@ struct OsFile {
     file: fs::File,
     /// If the kernel's read-ahead is off for `file`: the same file with it on, opened on first use.
     for_runs: Option<OnceLock<Option<fs::File>>>,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only the hints ask"))]
     direct: bool,
     latency: Duration,
     /// Set once the file system has refused a read that must not block.

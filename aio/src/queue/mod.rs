@@ -8,11 +8,9 @@ mod ledger;
 mod on_demand;
 mod pool;
 mod request;
-mod worker;
-
-cfg_select! {
-    // Cargo.toml has the same condition.
-    all(
+// Cargo.toml has the same condition.
+#[cfg_attr(
+    not(all(
         target_os = "linux",
         any(
             target_arch = "x86_64",
@@ -21,17 +19,11 @@ cfg_select! {
             target_arch = "loongarch64",
             target_arch = "powerpc64"
         )
-    ) => {
-        mod uring;
-    }
-    _ => {
-        impl QueuePool {
-            pub(crate) fn rings(_latency: std::time::Duration) -> io::Result<Arc<Self>> {
-                Err(io::Error::new(io::ErrorKind::Unsupported, "it needs 64-bit Linux"))
-            }
-        }
-    }
-}
+    )),
+    path = "no_uring.rs"
+)]
+mod uring;
+mod worker;
 
 use std::sync::Arc;
 use std::{fmt, io};
