@@ -6,54 +6,37 @@
 #[macro_use]
 mod shop;
 
-mod builder;
-mod database;
+mod api;
 mod error;
-mod field;
-mod index;
-mod info;
-mod inspect;
-#[cfg(feature = "internals")]
-#[doc(hidden)]
-mod internals;
-mod loader;
-mod look_up;
-mod pages;
-mod row;
-mod scan;
-mod schema;
-mod snapshot;
-mod storage;
-mod table;
-mod transaction;
-mod value;
+mod kernel;
+mod types;
 
-pub use builder::{Builder, IoMethod, Progress};
-pub use database::Database;
+pub use api::builder::{Builder, IoMethod, Progress};
+pub use api::database::Database;
+pub use api::index::{Index, IndexBuilder};
+pub use api::info::{IndexInfo, Info, TableInfo};
+pub use api::inspect::PageReport;
+pub use api::loader::Loader;
+pub use api::pages::Pages;
+#[cfg(feature = "stream")]
+pub use api::scan::RowStream;
+pub use api::scan::{ColumnBatch, ColumnBatches, ColumnData, ColumnValues};
+pub use api::scan::{Cursor, Event, Join, JoinKind, Replay, Rows, Scan, Scannable, Stats, Token};
+pub use api::snapshot::Snapshot;
+pub use api::table::Table;
 pub use error::{Error, Result};
-pub use field::Field;
-#[doc(hidden)]
-pub use field::derived as __derived;
 pub use forescan_derive::{Field, Row};
-pub use index::{Index, IndexBuilder};
-pub use info::{IndexInfo, Info, TableInfo};
-pub use inspect::PageReport;
 pub use jiff::Timestamp;
 pub use jiff::civil::Date;
-pub use loader::Loader;
-pub use pages::Pages;
-pub use row::{ColumnRef, Record, Row, RowRef, TypedRow};
+pub use kernel::check::CheckReport;
+pub use kernel::transaction::{ConflictReport, Durability, Isolation, Transaction};
 pub use rust_decimal::Decimal;
-#[cfg(feature = "stream")]
-pub use scan::RowStream;
-pub use scan::{ColumnBatch, ColumnBatches, ColumnData, ColumnValues};
-pub use scan::{Cursor, Event, Join, JoinKind, Replay, Rows, Scan, Scannable, Stats, Token};
-pub use schema::{Column, IndexColumn, InvalidSchema, Schema, Type};
-pub use snapshot::Snapshot;
-pub use storage::check::CheckReport;
-pub use table::Table;
-pub use transaction::{ConflictReport, Durability, Isolation, Transaction};
-pub use value::{AsValue, FromValue, InvalidValue, Key, Value, ValueRef};
+pub use types::field::Field;
+#[doc(hidden)]
+pub use types::field::derived as __derived;
+pub use types::row::{ColumnRef, Record, Row, RowRef, TypedRow};
+pub use types::schema::{Column, IndexColumn, InvalidSchema, Schema, Type};
+pub use types::value::{AsValue, FromValue, InvalidValue, Key, Value, ValueRef};
 
 /// The version of the file format that this forescan writes.
 pub const FORMAT_VERSION: u32 = 1;

@@ -12,8 +12,8 @@ use forescan_index::{Direction, KeyRange};
 use super::rows::{Running, ScanContext};
 use super::split::Part;
 use super::{Scan, Token};
-use crate::storage::catalog::IndexState;
-use crate::transaction::Shared;
+use crate::kernel::catalog::IndexState;
+use crate::kernel::transaction::Shared;
 use crate::{Database, Error, Result, RowRef, Value};
 
 pub(super) type Filter = Box<dyn FnMut(RowRef<'_>) -> Result<bool> + Send>;

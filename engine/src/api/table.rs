@@ -7,9 +7,9 @@ use std::sync::Arc;
 use forescan_bufmgr::Tid;
 use forescan_heap::{Chunk, Datum, Field, Layout};
 
-use crate::database::WeakDatabase;
-use crate::look_up::with_spare;
-use crate::storage::catalog::{Shape, TableState};
+use crate::api::database::WeakDatabase;
+use crate::kernel::catalog::{Shape, TableState};
+use crate::kernel::look_up::with_spare;
 use crate::{
     Column, Database, Error, Index, IndexBuilder, Pages, Record, Result, Row, RowRef, Schema,
     TypedRow,

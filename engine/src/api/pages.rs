@@ -6,7 +6,7 @@ use std::sync::Arc;
 use forescan_bufmgr::{PageNo, PageSequence, PagedFile, PinSet};
 
 use crate::Result;
-use crate::database::WeakDatabase;
+use crate::api::database::WeakDatabase;
 
 /// The 8 KiB pages of a table or an index, or a range of them.
 ///

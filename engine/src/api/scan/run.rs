@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Purpose, Rows, Running, Scan, Stats};
-use crate::transaction::Shared;
+use crate::kernel::transaction::Shared;
 use crate::{Error, Key, Result, Row, RowRef, Table};
 
 impl<R> Scan<R> {

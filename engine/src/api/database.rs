@@ -8,8 +8,8 @@ use forescan_aio::Disk;
 use forescan_bufmgr::PinSet;
 use parking_lot::Mutex;
 
-use crate::storage::Storage;
-use crate::storage::locks::Locks;
+use crate::kernel::Storage;
+use crate::kernel::locks::Locks;
 use crate::{Builder, CheckReport, Error, Index, Info, Isolation, Loader, Record, Result, Schema};
 use crate::{ConflictReport, Snapshot, Table, Transaction, TypedRow};
 

@@ -11,9 +11,11 @@ mod checkpoint;
 pub(crate) mod ddl;
 mod dropping;
 pub(crate) mod locks;
+pub(crate) mod look_up;
 pub(crate) mod manifest;
 mod open;
 pub(crate) mod records;
+pub(crate) mod transaction;
 pub(crate) mod upkeep;
 pub(crate) mod vacuum;
 
@@ -31,8 +33,8 @@ use forescan_heap::Stamp;
 use forescan_wal::Wal;
 use manifest::Manifest;
 use parking_lot::{Mutex, RwLock};
+use transaction::Transactions;
 
-use crate::transaction::Transactions;
 use crate::{Builder, Error, Progress, Result};
 
 pub(crate) struct Storage {

@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 use forescan_bufmgr::Role;
 use forescan_heap::{BulkTable, Datum};
 
-use crate::schema::check_name;
-use crate::storage::catalog::{Datums, Shape, TableState};
-use crate::storage::ddl::NewFiles;
+use crate::kernel::catalog::{Datums, Shape, TableState};
+use crate::kernel::ddl::NewFiles;
+use crate::types::schema::check_name;
 use crate::{Database, Error, Record, Result, Row, Schema, Table, ValueRef};
 
 /// A new table that is being filled, from [`Database::load`] or [`Database::load_table`].

@@ -8,8 +8,8 @@ use forescan_bufmgr::{Demand, PinSet, ScanIo, Tid};
 use forescan_executor::Ranges;
 use forescan_heap::{Chunk, Fetch, FetchPlan, Field, Layout, OwnScans, Viewer};
 
-use crate::storage::Storage;
-use crate::storage::catalog::{IndexState, TableState};
+use crate::kernel::Storage;
+use crate::kernel::catalog::{IndexState, TableState};
 use crate::{Result, ValueRef};
 
 thread_local! {

@@ -3,7 +3,7 @@
 use forescan_bufmgr::{Lsn, PinSet};
 use forescan_heap::{Snapshots, Stamp, View, Viewer, Xid};
 
-use crate::look_up::LookUp;
+use crate::kernel::look_up::LookUp;
 use crate::{Database, Index, Key, Result, Row, Scan, Scannable};
 
 /// The database as it was at one moment. Reading it never waits for a transaction, and is never refused

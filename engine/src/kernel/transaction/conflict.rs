@@ -7,7 +7,7 @@ use forescan_bufmgr::FileId;
 use forescan_heap::Xid;
 
 use super::Transaction;
-use crate::storage::catalog::{IndexState, TableState};
+use crate::kernel::catalog::{IndexState, TableState};
 use crate::{Database, Error};
 
 thread_local! {

@@ -34,7 +34,7 @@ pub use stats::Stats;
 pub use stream::RowStream;
 pub use token::Token;
 
-use crate::transaction::Shared;
+use crate::kernel::transaction::Shared;
 use crate::{
     AsValue, Column, Database, Error, Index, Key, Record, Result, Table, TypedRow, ValueRef,
 };

@@ -9,7 +9,7 @@ use std::str::FromStr;
 
 use forescan_index::increment;
 
-use crate::storage::catalog::IndexState;
+use crate::kernel::catalog::IndexState;
 use crate::{Error, Result};
 
 const VERSION: u8 = 1;

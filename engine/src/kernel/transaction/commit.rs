@@ -20,10 +20,10 @@ use super::key_set::KeySet;
 use super::turns::Turns;
 use super::{Durability, Used};
 use crate::Result;
-use crate::storage::catalog::{NEVER, TableState};
-use crate::storage::manifest::CommitStatus;
-use crate::storage::records;
-use crate::storage::upkeep::Urgency;
+use crate::kernel::catalog::{NEVER, TableState};
+use crate::kernel::manifest::CommitStatus;
+use crate::kernel::records;
+use crate::kernel::upkeep::Urgency;
 
 /// Past either of these, the older half of the history is merged into one entry.
 const MOST_HISTORY: usize = 4096;

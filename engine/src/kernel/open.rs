@@ -25,7 +25,7 @@ use super::dropping::{Dropped, empty_tombstone, tombstone_of};
 use super::locks::{LOCK_FILE, Locks, is_no_content};
 use super::manifest::{self, CommitStatus, FileEntry, Manifest, TableEntry};
 use super::records::{self, Record};
-use crate::transaction::Transactions;
+use crate::kernel::transaction::Transactions;
 use crate::{Builder, Error, Progress, Result};
 
 type Tables = BTreeMap<String, Arc<TableState>>;

@@ -27,9 +27,9 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 use turns::Priority;
 
-use crate::look_up::{LookUp, with_spare};
-use crate::storage::catalog::TableState;
-use crate::storage::records::RowCounts;
+use crate::kernel::catalog::TableState;
+use crate::kernel::look_up::{LookUp, with_spare};
+use crate::kernel::records::RowCounts;
 use crate::{Database, Error, Index, Key, Result, Row, Scan, Scannable, Table, ValueRef};
 
 /// How far a transaction is kept apart from those that run beside it.

@@ -13,7 +13,7 @@ use forescan_index::{KeyRange, increment};
 use smallvec::SmallVec;
 
 use super::Transaction;
-use crate::storage::catalog::{Datums, IndexState, Shape, TableState};
+use crate::kernel::catalog::{Datums, IndexState, Shape, TableState};
 use crate::{Column, Error, Result, ValueRef};
 
 /// The version that an operation replaces or deletes.

@@ -5,7 +5,7 @@ use forescan_heap::{Datum, Vector};
 use forescan_index::MAX_KEY;
 
 use super::Datums;
-use crate::storage::manifest::IndexDefinition;
+use crate::kernel::manifest::IndexDefinition;
 use crate::{Column, Error, IndexColumn, Result, Schema, ValueRef};
 
 /// An index without its tree: what its entries are made of.

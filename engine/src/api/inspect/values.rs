@@ -4,7 +4,7 @@ use forescan_bufmgr::{Damage, Tid};
 use forescan_heap::{Kind, Vector};
 
 use crate::ValueRef;
-use crate::storage::catalog::{IndexKeys, Shape};
+use crate::kernel::catalog::{IndexKeys, Shape};
 
 /// Longer texts, in characters, and byte strings are cut short.
 const MOST_SHOWN: usize = 24;

@@ -17,7 +17,7 @@ use futures_core::{FusedStream, Stream};
 use parking_lot::{Condvar, Mutex};
 
 use super::{Scan, Stats, Token};
-use crate::storage::check_process;
+use crate::kernel::check_process;
 use crate::{Error, Record, Result, Row, RowRef, ValueRef};
 
 /// The thread waits once a chunk is this large: enough to make a hand-over cheap for each row.

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::schema::check_name;
-use crate::storage::catalog::{IndexKeys, IndexState, Shape};
-use crate::storage::manifest::IndexDefinition;
+use crate::kernel::catalog::{IndexKeys, IndexState, Shape};
+use crate::kernel::manifest::IndexDefinition;
+use crate::types::schema::check_name;
 use crate::{Column, Error, IndexColumn, Pages, Record, Result, Table};
 
 const MOST_COLUMNS: usize = 32;

@@ -217,7 +217,7 @@ impl ColumnValues {
             Self::I64(values) => values.extend(words.map(|word| word as i64)),
             Self::U64(values) => values.extend(words),
             Self::F64(values) => values.extend(words.map(f64::from_bits)),
-            Self::Date(values) => values.extend(words.map(crate::value::date_of)),
+            Self::Date(values) => values.extend(words.map(crate::types::value::date_of)),
             _ => unreachable!("a vector is of its column's kind"),
         }
     }

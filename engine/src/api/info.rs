@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use forescan_bufmgr::{PAGE_SIZE, PagedFile};
 
-use crate::storage::Storage;
-use crate::storage::catalog::{IndexState, TableState};
+use crate::kernel::Storage;
+use crate::kernel::catalog::{IndexState, TableState};
 use crate::{IndexColumn, Result, Schema};
 
 /// From [`Database::info`](crate::Database::info).

@@ -10,8 +10,8 @@ use forescan_executor::{Input, ScanStats};
 use forescan_heap::Vector;
 
 use super::{Stats, Token};
-use crate::storage::catalog::IndexState;
-use crate::transaction::Shared;
+use crate::kernel::catalog::IndexState;
+use crate::kernel::transaction::Shared;
 use crate::{Column, Database, Error, Record, Result, Row, RowRef};
 
 /// What an open scan needs besides the executor's part.
