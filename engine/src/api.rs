@@ -17,3 +17,4 @@ pub(crate) mod pages;
 pub(crate) mod scan;
 pub(crate) mod snapshot;
 pub(crate) mod table;
+pub(crate) mod transaction;

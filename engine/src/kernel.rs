@@ -1,4 +1,7 @@
-//! An open database, behind its public handles: its files, its catalog and their upkeep.
+//! An open database, behind its public handles: its catalog, transactions, index upkeep, vacuum,
+//! checkpoints and recovery.
+//!
+//! This is the middle one of the crate's three rooms. It uses `types`, and knows nothing of `api`.
 //!
 //! Locks are taken in this order: a turn, `changing_catalog`, a table's `upkeep`, its `gate`,
 //! `dropped`, `manifest`, an index's unique lock or its tree's `vacuuming`, page latches, the
@@ -10,11 +13,13 @@ pub(crate) mod check;
 mod checkpoint;
 pub(crate) mod ddl;
 mod dropping;
+mod key_set;
 pub(crate) mod locks;
 pub(crate) mod look_up;
 pub(crate) mod manifest;
 mod open;
 pub(crate) mod records;
+pub(crate) mod settings;
 pub(crate) mod transaction;
 pub(crate) mod upkeep;
 pub(crate) mod vacuum;
@@ -33,14 +38,15 @@ use forescan_heap::Stamp;
 use forescan_wal::Wal;
 use manifest::Manifest;
 use parking_lot::{Mutex, RwLock};
+use settings::Settings;
 use transaction::Transactions;
 
-use crate::{Builder, Error, Progress, Result};
+use crate::{Error, Progress, Result};
 
 pub(crate) struct Storage {
     pub(crate) pool: Arc<Pool>,
     pub(crate) transactions: Transactions,
-    pub(crate) settings: Builder,
+    pub(crate) settings: Settings,
     /// Tells this database's tokens from another's.
     pub(crate) id: u64,
     tables: RwLock<BTreeMap<String, Arc<TableState>>>,

@@ -11,7 +11,7 @@ mod error;
 mod kernel;
 mod types;
 
-pub use api::builder::{Builder, IoMethod, Progress};
+pub use api::builder::{Builder, IoMethod};
 pub use api::database::Database;
 pub use api::index::{Index, IndexBuilder};
 pub use api::info::{IndexInfo, Info, TableInfo};
@@ -24,12 +24,14 @@ pub use api::scan::{ColumnBatch, ColumnBatches, ColumnData, ColumnValues};
 pub use api::scan::{Cursor, Event, Join, JoinKind, Replay, Rows, Scan, Scannable, Stats, Token};
 pub use api::snapshot::Snapshot;
 pub use api::table::Table;
+pub use api::transaction::Transaction;
 pub use error::{Error, Result};
 pub use forescan_derive::{Field, Row};
 pub use jiff::Timestamp;
 pub use jiff::civil::Date;
 pub use kernel::check::CheckReport;
-pub use kernel::transaction::{ConflictReport, Durability, Isolation, Transaction};
+pub use kernel::settings::{Durability, Isolation, Progress};
+pub use kernel::transaction::ConflictReport;
 pub use rust_decimal::Decimal;
 pub use types::field::Field;
 #[doc(hidden)]

@@ -1,13 +1,14 @@
-//! The settings with which a database is opened. None of them is stored in it.
+//! Collects and checks the settings with which a database is opened, and opens it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use forescan_aio::{Disk, Method, Options};
-use forescan_bufmgr::{PAGE_SIZE, Settings};
+use forescan_bufmgr::PAGE_SIZE;
 
-use crate::{Database, Durability, Error, Isolation, Result};
+use crate::kernel::settings::Settings;
+use crate::{Database, Durability, Error, Isolation, Progress, Result};
 
 const LEAST_MEMORY: usize = 1 << 20;
 /// Frames are numbered with 32 bits.
@@ -32,22 +33,6 @@ pub enum IoMethod {
     Sync,
 }
 
-/// How some long work is going.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Progress<'a> {
-    /// What is being done, for people: `"sorting keys"`, say.
-    pub task: &'static str,
-    /// The table, index or folder that it is done to.
-    pub subject: &'a str,
-    /// Steps done.
-    pub done: u64,
-    /// Steps expected in all.
-    pub total: u64,
-}
-
-type ProgressCallback = Arc<dyn Fn(Progress<'_>) + Send + Sync>;
-
 /// Settings for opening a [`Database`].
 ///
 /// ```
@@ -62,65 +47,28 @@ type ProgressCallback = Arc<dyn Fn(Progress<'_>) + Send + Sync>;
 /// assert!(matches!(reader.begin(), Err(forescan::Error::ReadOnly)));
 /// # Ok::<(), forescan::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct Builder {
     io: IoMethod,
     direct: bool,
     pub(crate) latency: Duration,
-    pub(crate) pool: Settings,
-    pub(crate) work_memory: usize,
-    pub(crate) read_only: bool,
-    pub(crate) isolation: Isolation,
-    pub(crate) durability: Durability,
-    pub(crate) write_timeout: Duration,
-    /// The least that a turn waits for an open writer, or may be idle itself.
-    pub(crate) least_patience: Duration,
-    pub(crate) checkpoint_bytes: u64,
-    pub(crate) auto_vacuum: bool,
-    pub(crate) on_progress: Option<ProgressCallback>,
-    pub(crate) segment_bytes: u64,
-    pub(crate) background: bool,
-    /// Whether a database with no room for its recovery is opened all the same, as stopped.
-    pub(crate) may_open_stopped: bool,
+    pub(crate) settings: Settings,
     pub(crate) disk: Option<Disk>,
-}
-
-impl Default for Builder {
-    fn default() -> Self {
-        Self {
-            io: IoMethod::Auto,
-            direct: false,
-            latency: Duration::ZERO,
-            pool: Settings::default(),
-            work_memory: 64 << 20,
-            read_only: false,
-            isolation: Isolation::Serializable,
-            durability: Durability::Durable,
-            write_timeout: Duration::from_secs(10),
-            least_patience: Duration::from_millis(100),
-            checkpoint_bytes: 128 << 20,
-            auto_vacuum: true,
-            on_progress: None,
-            segment_bytes: 16 << 20,
-            background: true,
-            may_open_stopped: true,
-            disk: None,
-        }
-    }
 }
 
 impl Builder {
     /// The bytes of pages to keep in memory: at least 1 MiB, and 256 MiB by default.
     pub fn cache_size(mut self, bytes: usize) -> Self {
-        self.pool.frames = bytes / PAGE_SIZE;
+        self.settings.pool.frames = bytes / PAGE_SIZE;
         self
     }
 
     /// The bytes that an index build, a check or a vacuum may use besides: at least 1 MiB, and
     /// 64 MiB by default.
-    pub fn work_memory(self, bytes: usize) -> Self {
-        Self { work_memory: bytes, ..self }
+    pub fn work_memory(mut self, bytes: usize) -> Self {
+        self.settings.work_memory = bytes;
+        self
     }
 
     /// How pages are read ahead.
@@ -135,13 +83,13 @@ impl Builder {
 
     /// The most reads that one scan has in flight: 1 to 1,024, and 128 by default.
     pub fn io_depth(mut self, reads: usize) -> Self {
-        self.pool.io_depth = reads;
+        self.settings.pool.io_depth = reads;
         self
     }
 
     /// Whether scans read ahead. Turn it off only to see what it is worth.
     pub fn prefetch(mut self, prefetch: bool) -> Self {
-        self.pool.prefetch = prefetch;
+        self.settings.pool.prefetch = prefetch;
         self
     }
 
@@ -153,51 +101,55 @@ impl Builder {
     /// Opens the database without changing a byte of it. Any number of processes can do so at once,
     /// and no writer can open it meanwhile. If it was not closed, the pages that its log changes are
     /// rebuilt from the log as they are read.
-    pub fn read_only(self, read_only: bool) -> Self {
-        Self { read_only, ..self }
+    pub fn read_only(mut self, read_only: bool) -> Self {
+        self.settings.read_only = read_only;
+        self
     }
 
     /// The isolation of [`Database::write`] and [`Database::begin`]. Serializable by default.
-    pub fn isolation(self, isolation: Isolation) -> Self {
-        Self { isolation, ..self }
+    pub fn isolation(mut self, isolation: Isolation) -> Self {
+        self.settings.isolation = isolation;
+        self
     }
 
     /// When commits reach the disk, unless a transaction says otherwise. Durable by default.
-    pub fn durability(self, durability: Durability) -> Self {
-        Self { durability, ..self }
+    pub fn durability(mut self, durability: Durability) -> Self {
+        self.settings.durability = durability;
+        self
     }
 
     /// How long [`Database::write`] goes on retrying after a conflict. 10 seconds by default.
     /// Time spent queueing for priority, or behind another closure that is at work, does not count.
-    pub fn write_timeout(self, timeout: Duration) -> Self {
-        Self { write_timeout: timeout.min(Duration::from_secs(u32::MAX.into())), ..self }
+    pub fn write_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.write_timeout = timeout.min(Duration::from_secs(u32::MAX.into()));
+        self
     }
 
     /// The bytes of log after which a checkpoint starts, 128 MiB by default. The log stays within
     /// about twice this. Less means quicker recovery, and more writing.
-    pub fn checkpoint_after(self, bytes: u64) -> Self {
+    pub fn checkpoint_after(mut self, bytes: u64) -> Self {
         let bytes = bytes.max(1 << 16);
-        Self {
-            checkpoint_bytes: bytes,
-            segment_bytes: (bytes / 4).clamp(1 << 14, 16 << 20),
-            ..self
-        }
+        self.settings.checkpoint_bytes = bytes;
+        self.settings.segment_bytes = (bytes / 4).clamp(1 << 14, 16 << 20);
+        self
     }
 
     /// Whether tables are vacuumed by themselves as garbage builds up. On by default.
-    pub fn auto_vacuum(self, auto_vacuum: bool) -> Self {
-        Self { auto_vacuum, ..self }
+    pub fn auto_vacuum(mut self, auto_vacuum: bool) -> Self {
+        self.settings.auto_vacuum = auto_vacuum;
+        self
     }
 
     /// Is told, now and then, how an index build, a check, a vacuum, a backup or a recovery is going.
     /// It runs on the thread that asked for the work, and must not use the database.
-    pub fn on_progress(self, report: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
-        Self { on_progress: Some(Arc::new(report)), ..self }
+    pub fn on_progress(mut self, report: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
+        self.settings.on_progress = Some(Arc::new(report));
+        self
     }
 
     /// Opens the database in `folder`, creating it if the folder is missing or empty.
     pub fn create(self, folder: impl AsRef<Path>) -> Result<Database> {
-        let may_create = !self.read_only;
+        let may_create = !self.settings.read_only;
         self.open_folder(folder.as_ref(), may_create)
     }
 
@@ -210,15 +162,17 @@ impl Builder {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        if self.pool.frames * PAGE_SIZE < LEAST_MEMORY || self.work_memory < LEAST_MEMORY {
+        if self.settings.pool.frames * PAGE_SIZE < LEAST_MEMORY
+            || self.settings.work_memory < LEAST_MEMORY
+        {
             return Err(Error::invalid(
                 "the cache and the work memory must each be at least 1 MiB",
             ));
         }
-        Error::check_size(self.pool.frames, MOST_FRAMES, || {
+        Error::check_size(self.settings.pool.frames, MOST_FRAMES, || {
             "the size of the cache in pages".into()
         })?;
-        if !(1..=MOST_IO_DEPTH).contains(&self.pool.io_depth) {
+        if !(1..=MOST_IO_DEPTH).contains(&self.settings.pool.io_depth) {
             return Err(Error::invalid(format!("the I/O depth must be from 1 to {MOST_IO_DEPTH}")));
         }
         if self.latency > MOST_LATENCY {
@@ -238,22 +192,17 @@ impl Builder {
         let options = Options {
             method,
             direct: self.direct,
-            kernel_read_ahead: !self.pool.prefetch,
+            kernel_read_ahead: !self.settings.pool.prefetch,
             latency: self.latency,
         };
-        let disk = self.disk.clone().map_or_else(|| Disk::open(options), Ok)?;
+        let disk = self.disk.map_or_else(|| Disk::open(options), Ok)?;
         // The program may change its working folder while the database is open.
         let absolute = std::path::absolute(folder).map_err(|cause| Error::Io {
             path: folder.into(),
             operation: "find",
             cause,
         })?;
-        Database::open_with(self, disk, &absolute, may_create)
-    }
-
-    /// Where a sort spills if it cannot do so beside the data. A simulated disk has only its root.
-    pub(crate) fn temporary_folder(&self) -> PathBuf {
-        if self.disk.is_some() { "/".into() } else { std::env::temp_dir() }
+        Database::open_with(self.settings, disk, &absolute, may_create)
     }
 }
 
@@ -261,7 +210,7 @@ impl std::fmt::Debug for Builder {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Builder")
             .field("io", &self.io)
-            .field("read_only", &self.read_only)
+            .field("read_only", &self.settings.read_only)
             .finish_non_exhaustive()
     }
 }

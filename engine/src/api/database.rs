@@ -5,11 +5,12 @@ use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 
 use forescan_aio::Disk;
-use forescan_bufmgr::PinSet;
+use forescan_bufmgr::{PAGE_SIZE, PinSet};
 use parking_lot::Mutex;
 
 use crate::kernel::Storage;
 use crate::kernel::locks::Locks;
+use crate::kernel::settings::Settings;
 use crate::{Builder, CheckReport, Error, Index, Info, Isolation, Loader, Record, Result, Schema};
 use crate::{ConflictReport, Snapshot, Table, Transaction, TypedRow};
 
@@ -67,7 +68,7 @@ impl Database {
     }
 
     pub(crate) fn open_with(
-        settings: Builder,
+        settings: Settings,
         disk: Disk,
         folder: &Path,
         may_create: bool,
@@ -78,7 +79,7 @@ impl Database {
     }
 
     #[inline]
-    pub(crate) fn storage(&self) -> &Storage {
+    pub(crate) fn storage(&self) -> &Arc<Storage> {
         &self.0.storage
     }
 
@@ -265,7 +266,7 @@ impl Database {
     /// # Ok::<(), forescan::Error>(())
     /// ```
     pub fn last_conflict(&self) -> Option<ConflictReport> {
-        ConflictReport::last(self)
+        ConflictReport::last(self.storage())
     }
 
     /// Begins a transaction that you commit, and retry, yourself.
@@ -321,9 +322,13 @@ impl Database {
         let (storage, destination) = (self.storage(), destination.as_ref());
         storage.back_up(destination)?;
         // Replaying its log now proves the copy, and leaves it quick to open.
-        let mut settings =
-            storage.settings.clone().read_only(false).cache_size(16 << 20).auto_vacuum(false);
-        settings.may_open_stopped = false;
+        let mut settings = Settings {
+            read_only: false,
+            auto_vacuum: false,
+            may_open_stopped: false,
+            ..storage.settings.clone()
+        };
+        settings.pool.frames = (16 << 20) / PAGE_SIZE;
         let copy = Self::open_with(settings, storage.disk().clone(), destination, false);
         copy.and_then(Self::close).inspect_err(|error| {
             // A copy that somebody else has opened already is theirs to keep.

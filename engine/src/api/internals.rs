@@ -11,25 +11,28 @@ impl Builder {
     /// Runs on this disk, simulated usually, and does upkeep on the writers' own threads so that a
     /// run is a function of its seed.
     pub fn on_disk(mut self, disk: Disk) -> Self {
-        (self.disk, self.background) = (Some(disk), false);
+        self.disk = Some(disk);
+        self.settings.background = false;
+        // A simulated disk has only its root.
+        self.settings.temporary_folder = Some("/".into());
         self
     }
 
     /// Whether background threads do the upkeep.
     pub fn background_threads(mut self, background: bool) -> Self {
-        self.background = background;
+        self.settings.background = background;
         self
     }
 
     /// The least that a turn waits for an open writer, or may be idle itself.
     pub fn least_patience(mut self, patience: std::time::Duration) -> Self {
-        self.least_patience = patience;
+        self.settings.least_patience = patience;
         self
     }
 
     /// Changes the pool's settings.
     pub fn tune(mut self, change: impl FnOnce(&mut Settings)) -> Self {
-        change(&mut self.pool);
+        change(&mut self.settings.pool);
         self
     }
 }

@@ -42,11 +42,13 @@ impl Snapshot {
             return Ok(None);
         }
         let (storage, table) = (self.db.storage(), index.table().state());
+        let snapshots = &storage.transactions.snapshots;
         let (pins, viewer) =
             (&PinSet::new(&storage.pool), Viewer { view: &self.view, own: Stamp::default() });
         index.table().get(|layout, fields, row| {
-            let look_up = LookUp { storage, pins, viewer, scans: None, table, layout, fields };
-            look_up.by_key(index.state(), key.values(), |_| (), row)
+            let look_up =
+                LookUp { snapshots, pins, viewer, scans: None, reads: None, table, layout, fields };
+            look_up.by_key(index.state(), key.values(), row)
         })
     }
 

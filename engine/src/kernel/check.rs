@@ -138,7 +138,7 @@ impl Storage {
         };
         // A sort spills beside the data, unless that may not be written to or has no room.
         let sort = |folder: &Path| self.sorted_entries(table, index, snapshot.clone(), folder);
-        let elsewhere = self.settings.temporary_folder();
+        let elsewhere = self.settings.temporary_folder.clone().unwrap_or_else(std::env::temp_dir);
         let sorted = match sort(if self.is_stopped() { &elsewhere } else { self.folder() }) {
             Err(error) if error.is_out_of_space() && !self.is_stopped() => sort(&elsewhere),
             sorted => sorted,

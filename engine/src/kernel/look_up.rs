@@ -6,10 +6,11 @@ use std::thread::LocalKey;
 
 use forescan_bufmgr::{Demand, PinSet, ScanIo, Tid};
 use forescan_executor::Ranges;
-use forescan_heap::{Chunk, Fetch, FetchPlan, Field, Layout, OwnScans, Viewer};
+use forescan_heap::{Chunk, Fetch, FetchPlan, Field, Layout, OwnScans, Snapshots, Viewer};
+use parking_lot::Mutex;
 
-use crate::kernel::Storage;
-use crate::kernel::catalog::{IndexState, TableState};
+use super::catalog::{IndexState, TableState};
+use super::key_set::KeySet;
 use crate::{Result, ValueRef};
 
 thread_local! {
@@ -31,31 +32,34 @@ pub(crate) fn with_spare<S: Default, T>(
 
 /// Who is looking, and for which columns of which table.
 pub(crate) struct LookUp<'a> {
-    pub(crate) storage: &'a Storage,
+    pub(crate) snapshots: &'a Snapshots,
     pub(crate) pins: &'a PinSet,
     pub(crate) viewer: Viewer<'a>,
     /// The open scans of the looker's transaction.
     pub(crate) scans: Option<&'a OwnScans>,
+    /// What that transaction has read, if it is serializable.
+    pub(crate) reads: Option<&'a Mutex<KeySet>>,
     pub(crate) table: &'a TableState,
     pub(crate) layout: &'a Layout,
     pub(crate) fields: &'a [Field],
 }
 
 impl LookUp<'_> {
-    /// Puts the first row with `key` into `row`, and says where its version is. `on_read` hears what
-    /// was looked for, found or not: that a key is absent is something read too.
+    /// Puts the first row with `key` into `row`, and says where its version is.
     #[inline]
     pub(crate) fn by_key<'v>(
         &self,
         index: &IndexState,
         key: impl Iterator<Item = ValueRef<'v>>,
-        on_read: impl FnOnce(forescan_index::KeyRange<'_>),
         row: &mut Chunk,
     ) -> Result<Option<Tid>> {
         with_spare(&RANGES, |ranges| {
             ranges.clear();
             index.push_range(key, [Bound::Unbounded; 2], ranges)?;
-            on_read(ranges.get(0));
+            // That a key is absent is something read too.
+            if let Some(reads) = self.reads {
+                reads.lock().add(index.file().id(), ranges.get(0));
+            }
             // The index may have a column that is newer than the layout.
             let shape = (!index.index.capabilities.returns_keys).then(|| self.table.shape());
             let layout = shape.as_ref().map_or(self.layout, |shape| &shape.layout);
@@ -78,7 +82,7 @@ impl LookUp<'_> {
         let Self { pins, viewer, fields, .. } = *self;
         let horizon = &|| {
             let own = self.scans.map(|scans| scans.readers(viewer.own)).unwrap_or_default();
-            self.storage.transactions.snapshots.horizon().with_own(own)
+            self.snapshots.horizon().with_own(own)
         };
         let (table, defaults) = (&*self.table.heap, self.layout.defaults());
         row.reset(fields.iter().map(|field| field.kind));

@@ -25,8 +25,9 @@ use super::dropping::{Dropped, empty_tombstone, tombstone_of};
 use super::locks::{LOCK_FILE, Locks, is_no_content};
 use super::manifest::{self, CommitStatus, FileEntry, Manifest, TableEntry};
 use super::records::{self, Record};
-use crate::kernel::transaction::Transactions;
-use crate::{Builder, Error, Progress, Result};
+use super::settings::Settings;
+use super::transaction::Transactions;
+use crate::{Error, Progress, Result};
 
 type Tables = BTreeMap<String, Arc<TableState>>;
 
@@ -35,7 +36,7 @@ const REPORT_BYTES: u64 = 1 << 20;
 
 impl Storage {
     pub(crate) fn open(
-        settings: Builder,
+        settings: Settings,
         disk: Disk,
         folder: &Path,
         may_create: bool,
@@ -64,7 +65,7 @@ impl Storage {
 
     /// Opens the files and recovers. With a `stop_cause` it changes nothing.
     fn load(
-        settings: Builder,
+        settings: Settings,
         disk: &Disk,
         folder: &Path,
         stop_cause: Option<String>,
@@ -141,7 +142,7 @@ pub(super) fn ensure_folder(disk: &Disk, folder: &Path) -> Result<()> {
 /// Locks the folder, and sees to it that it has a manifest. If there is no room for the lock file of
 /// an existing database, it gives that error too, and the database must not be written.
 fn claim(
-    settings: &Builder,
+    settings: &Settings,
     disk: &Disk,
     folder: &Path,
     may_create: bool,
@@ -229,7 +230,7 @@ fn open_table(pool: &Pool, mode: Mode, entry: &TableEntry) -> Result<TableState>
 /// pool, and returns the status at its end. With a `stop_cause`, changes to pages are only indexed.
 fn replay(
     pool: &Arc<Pool>,
-    settings: &Builder,
+    settings: &Settings,
     mut survey: Survey,
     stop_cause: Option<String>,
     manifest: &Manifest,

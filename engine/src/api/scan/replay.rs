@@ -34,7 +34,7 @@ const TIME_PER_VISIT: Duration = Duration::from_nanos(50);
 /// ```
 #[must_use = "nothing happens until the replay is run"]
 pub struct Replay {
-    settings: Builder,
+    builder: Builder,
     cached: Vec<u32>,
     stop_after: Option<u64>,
     listener: Option<Listener>,
@@ -44,7 +44,7 @@ impl Replay {
     /// A replay with the builder's cache size, I/O depth, prefetching and simulated latency. The
     /// other settings mean nothing to it.
     pub fn new(settings: Builder) -> Self {
-        Self { settings, cached: Vec::new(), stop_after: None, listener: None }
+        Self { builder: settings, cached: Vec::new(), stop_after: None, listener: None }
     }
 
     /// Starts with these pages in the cache, as far as they fit.
@@ -66,11 +66,11 @@ impl Replay {
     /// Visits the pages, each of which counts as a row. They are taken as the look-ahead needs them,
     /// so there may be any number. A page that no file could have, above 4,294,901,759, is an error.
     pub fn run(self, pages: impl IntoIterator<Item = u32>) -> Result<Stats> {
-        self.settings.check()?;
-        let latency = self.settings.latency;
+        self.builder.check()?;
+        let latency = self.builder.latency;
         let sim = SimDisk::new(0);
         sim.generate_pages(blank_page);
-        let pool = Pool::new(sim.disk(), Path::new("/"), self.settings.pool)?;
+        let pool = Pool::new(sim.disk(), Path::new("/"), self.builder.settings.pool)?;
         let file = pool.open_file(FILE, Role::Heap, Mode::CreateNew, PagedFile::MOST_PAGES)?;
         for page in self.cached {
             PinSet::new(&pool).pin(&file, checked(PageNo(page))?)?;

@@ -16,11 +16,11 @@ use forescan_heap::{Snapshot, Snapshots, View, Xid};
 use forescan_wal::Wal;
 use parking_lot::{Condvar, Mutex};
 
-use super::key_set::KeySet;
 use super::turns::Turns;
 use super::{Durability, Used};
 use crate::Result;
 use crate::kernel::catalog::{NEVER, TableState};
+use crate::kernel::key_set::KeySet;
 use crate::kernel::manifest::CommitStatus;
 use crate::kernel::records;
 use crate::kernel::upkeep::Urgency;

@@ -6,16 +6,18 @@ use std::fmt;
 use forescan_bufmgr::FileId;
 use forescan_heap::Xid;
 
-use super::Transaction;
+use super::TransactionState;
+use crate::Error;
+use crate::kernel::Storage;
 use crate::kernel::catalog::{IndexState, TableState};
-use crate::{Database, Error};
 
 thread_local! {
     /// With its database. Each thread has its own, so that it is the caller's conflict that it reads.
     static LAST: RefCell<Option<(u64, ConflictReport)>> = const { RefCell::new(None) };
 }
 
-/// What a transaction collided on, from [`Database::last_conflict`]. `Display` words it for people.
+/// What a transaction collided on, from [`Database::last_conflict`](crate::Database::last_conflict).
+/// `Display` words it for people.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ConflictReport {
@@ -24,7 +26,8 @@ pub struct ConflictReport {
     /// The row's key in one of the table's indexes, as `column = value, …`. There is none if the
     /// table has no index, if all of it was read, or if the catalog changed.
     pub key: Option<String>,
-    /// How many times the closure had run by then; 1 for a transaction from [`Database::begin`].
+    /// How many times the closure had run by then; 1 for a transaction from
+    /// [`Database::begin`](crate::Database::begin).
     pub attempts: u32,
 }
 
@@ -36,9 +39,9 @@ impl fmt::Display for ConflictReport {
 }
 
 impl ConflictReport {
-    pub(crate) fn last(db: &Database) -> Option<Self> {
+    pub(crate) fn last(storage: &Storage) -> Option<Self> {
         let (id, report) = LAST.try_with(|last| last.borrow().clone()).ok()??;
-        (id == db.storage().id).then_some(report)
+        (id == storage.id).then_some(report)
     }
 }
 
@@ -50,7 +53,7 @@ pub(super) struct Loss {
     pub(super) table: FileId,
 }
 
-impl Transaction {
+impl TransactionState {
     /// Records a conflict, and gives its error. `entry` begins with a key of that index.
     #[cold]
     pub(super) fn conflict(
@@ -63,7 +66,7 @@ impl Transaction {
         let key = entry.and_then(|(index, entry)| index.describe(entry));
         tracing::debug!(table = table.name, key, attempts = self.attempt, "conflict");
         let report = ConflictReport { table: table.name.clone(), key, attempts: self.attempt };
-        let _ = LAST.try_with(|last| last.replace(Some((self.db.storage().id, report))));
+        let _ = LAST.try_with(|last| last.replace(Some((self.storage.id, report))));
         Error::Conflict
     }
 }

@@ -5,29 +5,17 @@ use std::sync::atomic::Ordering::SeqCst;
 use forescan_heap::Xid;
 
 use super::commit::{Candidate, Refusal};
-use super::{KeySet, Transaction, Used};
+use super::{KeySet, TransactionState, Used};
 use crate::{Error, Result};
 
-impl Transaction {
-    /// Makes the transaction's changes permanent, and visible to those that begin afterwards.
-    ///
-    /// # Errors
-    /// After [`Error::Conflict`] it has been rolled back. After [`Error::Io`] it is in doubt: when the
-    /// database is opened again, it is there whole or not at all.
-    pub fn commit(mut self) -> Result<()> {
-        self.try_commit()
-    }
-
-    /// Undoes the transaction's changes. Dropping it does the same.
-    pub fn rollback(self) {}
-
-    pub(super) fn try_commit(&mut self) -> Result<()> {
+impl TransactionState {
+    pub(crate) fn commit(&mut self) -> Result<()> {
         self.check_open()?;
         self.shared.has_ended.store(true, SeqCst);
         if !self.tables.get_mut().iter().any(Used::is_changed) {
             return Ok(());
         }
-        let (storage, mut writes) = (self.db.storage(), std::mem::take(&mut self.writes));
+        let (storage, mut writes) = (&self.storage, std::mem::take(&mut self.writes));
         let log = storage.log()?;
         log.reserve()?;
         let mut reads = self.shared.reads.as_ref().map(|reads| std::mem::take(&mut *reads.lock()));
@@ -61,12 +49,12 @@ impl Transaction {
     }
 }
 
-impl Drop for Transaction {
+impl Drop for TransactionState {
     fn drop(&mut self) {
-        if !self.db.storage().origin.is_here() {
+        if !self.storage.origin.is_here() {
             return;
         }
-        let (storage, tables) = (self.db.storage(), self.tables.take());
+        let (storage, tables) = (&self.storage, self.tables.take());
         self.shared.has_ended.store(true, SeqCst);
         if self.shared.is_serializable() {
             storage.transactions.close_validator(self.snapshot.serial);

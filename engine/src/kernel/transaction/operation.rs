@@ -12,16 +12,16 @@ use forescan_heap::{Conflict, Datum, HeapPage, Stamp, Viewer, Writer, Xid};
 use forescan_index::{KeyRange, increment};
 use smallvec::SmallVec;
 
-use super::Transaction;
+use super::TransactionState;
 use crate::kernel::catalog::{Datums, IndexState, Shape, TableState};
 use crate::{Column, Error, Result, ValueRef};
 
 /// The version that an operation replaces or deletes.
 #[derive(Clone, Copy)]
-pub(super) struct Old<'r> {
+pub(crate) struct Old<'r> {
     pub(super) version: Tid,
     /// All the columns that the table had when it was read.
-    pub(super) row: forescan_heap::Row<'r>,
+    pub(crate) row: forescan_heap::Row<'r>,
 }
 
 /// A row's keys in one index, as places in a shared buffer.
@@ -40,10 +40,10 @@ enum Rival {
     Concurrent(Xid),
 }
 
-impl Transaction {
+impl TransactionState {
     /// Inserts, updates or deletes, as there is an old row, new values, or both. The values are for
     /// the columns at the given positions; other columns keep their old value or their default.
-    pub(super) fn change_row<'v>(
+    pub(crate) fn change_row<'v>(
         &mut self,
         table: &Arc<TableState>,
         old: Option<Old<'_>>,
@@ -51,7 +51,7 @@ impl Transaction {
     ) -> Result<()> {
         self.check_open()?;
         if !self.signed_in.contains(&table.id()) {
-            self.waited += self.db.storage().transactions.turns.sign_in(&self.shared, table.id());
+            self.waited += self.storage.transactions.turns.sign_in(&self.shared, table.id());
             self.signed_in.push(table.id());
         }
         self.shared.is_writing.store(true, Relaxed);
@@ -67,7 +67,7 @@ impl Transaction {
         old: Option<Old<'_>>,
         new: Option<(&[usize], impl Iterator<Item = ValueRef<'v>>)>,
     ) -> Result<()> {
-        self.db.storage().pace_writer()?;
+        self.storage.pace_writer()?;
         self.vacuum_own_garbage(table)?;
         let _gate = table.gate.try_read().unwrap_or_else(|| {
             // A change of the catalog can take long, and a turn must not hold up other tables for it.
@@ -103,7 +103,7 @@ impl Transaction {
         encode_keys(&shape, [&old_values, &new_values], &mut self.keys, &mut keys)?;
 
         if self.xid == Xid::NONE {
-            self.xid = self.db.storage().transactions.begin_writing(self.db.storage().log()?);
+            self.xid = self.storage.transactions.begin_writing(self.storage.log()?);
             self.shared.xid.store(self.xid.0, Relaxed);
         }
         let outcome = self.apply(table, &shape, &keys, old.map(|old| old.version), has_new);
@@ -132,7 +132,7 @@ impl Transaction {
     /// Nobody else can tell which of the versions that a transaction has itself replaced are dead, so
     /// a long one clears up for itself.
     fn vacuum_own_garbage(&mut self, table: &Arc<TableState>) -> Result<()> {
-        let (storage, next) = (self.db.storage(), self.stamp());
+        let (storage, next) = (&self.storage, self.stamp());
         let used = self.tables.get_mut().iter_mut().find(|used| Arc::ptr_eq(&used.table, table));
         let Some(used) = used.filter(|used| used.own_garbage != [0; 2]) else { return Ok(()) };
         let new_rows = used.counts.added.saturating_sub(used.counts.removed);
@@ -152,7 +152,7 @@ impl Transaction {
         old: Option<Tid>,
         has_new: bool,
     ) -> Result<[u64; 2]> {
-        let snapshots = &self.db.storage().transactions.snapshots;
+        let snapshots = &self.storage.transactions.snapshots;
         let mut writer = Writer::new(&self.pins, snapshots, self.stamp(), &self.scans);
         let mut attempt = || {
             let same_keys =
@@ -203,7 +203,7 @@ impl Transaction {
         // Even a row that holds its key locks it. Otherwise it could move to a new entry, and
         // commit, between a rival's reading the entries and its looking at their rows.
         let _key_lock = unique.map(|key| index.lock_key(key));
-        let snapshots = &self.db.storage().transactions.snapshots;
+        let snapshots = &self.storage.transactions.snapshots;
         let has_twin =
             index.index.method.insert(&self.pins, &entry, keys.unique.unwrap_or(0), &|| {
                 snapshots.horizon().oldest().born
@@ -242,7 +242,7 @@ impl Transaction {
     /// Whether a chain with the same unique key stands in the way.
     fn rival(&self, page: HeapPage<'_>, root: Tid) -> std::result::Result<Option<Rival>, Damage> {
         // Taken under the latch, so that it knows of every transaction that the page has heard of.
-        let now = self.db.storage().transactions.snapshots.latest();
+        let now = self.storage.transactions.snapshots.latest();
         let viewer = Viewer { view: &self.snapshot, own: Stamp { xid: self.xid, op: self.op + 1 } };
         for version in page.chain(root.slot) {
             let version = version?;

@@ -1,8 +1,9 @@
-//! Runs a closure in a transaction, and again after a conflict, with a [turn](super::turns).
+//! Decides whether a closure runs again after a conflict, and gives it a [turn](super::turns).
 //!
 //! With a turn, a closure can lose only to a writer that was open and outlasted its patience, on a
 //! table that it had not used before, to a change of the catalog, or to its own nested writes.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -10,9 +11,10 @@ use forescan_bufmgr::{FileId, pause};
 use forescan_heap::Xid;
 use smallvec::SmallVec;
 
-use super::Transaction;
+use super::TransactionState;
 use super::turns::{Priority, Scope};
-use crate::{Database, Error, Result};
+use crate::Result;
+use crate::kernel::Storage;
 
 /// One attempt, or a change of the catalog, can outlast any timeout. A closure still gets this many
 /// more chances on the tables of its turn.
@@ -20,47 +22,17 @@ const LEAST_TURNS: u32 = 2;
 /// A closure that loses this often to writes nested in it is not going to stop.
 const MOST_LOSSES_TO_ITSELF: u32 = 8;
 
-impl Transaction {
-    /// Runs `work` and commits, again after each conflict until the write timeout is used up.
-    pub(crate) fn run<T, E: From<Error>>(
-        db: &Database,
-        mut work: impl FnMut(&mut Self) -> Result<T, E>,
-    ) -> Result<T, E> {
-        let mut retries = Retries::default();
-        loop {
-            let mut tx = Self::begin_closure(db, retries.priority())?;
-            tx.attempt = retries.losses + 1;
-            let start = Instant::now();
-            let outcome = tx.finish(&mut work);
-            if outcome.is_ok() || !retries.prepare_next(db, tx, start.elapsed()) {
-                return outcome;
-            }
-        }
-    }
-
-    /// Runs `work` and commits, with a turn on the whole database.
-    pub(crate) fn run_once<T>(
-        db: &Database,
-        work: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<T> {
-        let settings = &db.storage().settings;
-        let patience = settings.write_timeout.max(settings.least_patience);
-        Self::begin_closure(db, Some(Priority { scope: Scope::Database, patience }))?.finish(work)
-    }
-
-    fn finish<T, E: From<Error>>(
-        &mut self,
-        work: impl FnOnce(&mut Self) -> Result<T, E>,
-    ) -> Result<T, E> {
-        let value = work(self)?;
-        self.try_commit()?;
-        Ok(value)
+impl TransactionState {
+    /// Begins the only attempt of a closure, with a turn on the whole database.
+    pub(crate) fn begin_only_attempt(storage: &Arc<Storage>) -> Result<Self> {
+        let patience = storage.settings.write_timeout.max(storage.settings.least_patience);
+        Self::begin_closure(storage, Some(Priority { scope: Scope::Database, patience }))
     }
 }
 
 /// What a closure's lost attempts have shown.
 #[derive(Default)]
-struct Retries {
+pub(crate) struct Retries {
     losses: u32,
     /// Those on a table that its turn covered.
     lost_turns: u32,
@@ -73,15 +45,25 @@ struct Retries {
 }
 
 impl Retries {
-    fn priority(&self) -> Option<Priority> {
+    /// Begins the next attempt. Each one after the first has a turn on the tables used so far.
+    pub(crate) fn begin(&self, storage: &Arc<Storage>) -> Result<TransactionState> {
         let scope = || Scope::Tables(self.tables.clone());
-        (self.losses > 0).then(|| Priority { scope: scope(), patience: self.patience })
+        let priority =
+            (self.losses > 0).then(|| Priority { scope: scope(), patience: self.patience });
+        let mut tx = TransactionState::begin_closure(storage, priority)?;
+        tx.attempt = self.losses + 1;
+        Ok(tx)
     }
 
     /// Rolls back an attempt that failed after `elapsed`. True if another should follow.
-    fn prepare_next(&mut self, db: &Database, tx: Transaction, elapsed: Duration) -> bool {
+    pub(crate) fn prepare_next(
+        &mut self,
+        storage: &Storage,
+        tx: TransactionState,
+        elapsed: Duration,
+    ) -> bool {
         let Some(loss) = tx.loss.get() else { return false };
-        let settings = &db.storage().settings;
+        let settings = &storage.settings;
         let (ran, had_turn) =
             (elapsed.saturating_sub(tx.waited), self.tables.contains(&loss.table));
         if self.losses > 0 {
@@ -112,12 +94,12 @@ impl Retries {
             std::thread::sleep(delay);
             self.spent += delay;
         }
-        loss.winner.is_none_or(|winner| self.wait_for(db, winner))
+        loss.winner.is_none_or(|winner| self.wait_for(storage, winner))
     }
 
     /// Waits with no turn, so a winner that never ends holds up nobody else. False if it is hopeless.
-    fn wait_for(&mut self, db: &Database, winner: Xid) -> bool {
-        let (settings, transactions) = (&db.storage().settings, &db.storage().transactions);
+    fn wait_for(&mut self, storage: &Storage, winner: Xid) -> bool {
+        let (settings, transactions) = (&storage.settings, &storage.transactions);
         let closure = transactions.turns.closure(winner);
         let caller = Some(std::thread::current().id());
         if closure.as_ref().is_some_and(|closure| closure.closure_thread == caller) {

@@ -1,0 +1,229 @@
+//! The handle of a transaction that writes. It turns typed rows into values for the kernel.
+
+use std::time::Instant;
+
+use crate::kernel::transaction::{Old, Retries, TransactionState};
+use crate::{Database, Durability, Error, Index, Isolation, Key, Result, Row, Scan, Scannable};
+use crate::{Table, ValueRef};
+
+/// For a delete, which has no new values.
+const NO_VALUES: Option<(&[usize], std::iter::Empty<ValueRef<'static>>)> = None;
+
+/// A transaction that can write. It sees the database as it was when it began, and its own changes.
+///
+/// [`Database::write`] commits one and retries it after a conflict. One that is dropped is rolled
+/// back. An operation that fails has no effect, and the transaction can go on. Its first write to a
+/// table waits while a closure has [priority](Database::write) there.
+///
+#[doc = shop!()]
+/// let mut tx = db.begin()?;
+/// tx.insert(&orders, &Order { id: 100, customer: 3, total: 9.5 })?;
+/// assert!(tx.update(&by_id, 100, |order| order.total += 1.0)?);
+/// assert_eq!(tx.update_all(tx.scan(&by_customer).prefix(3), |order| order.customer = 4)?, 11);
+/// assert_eq!(tx.delete_all(tx.scan(&by_id).range(..10))?, 10);
+/// tx.commit()?;
+/// # Ok::<(), forescan::Error>(())
+/// ```
+pub struct Transaction {
+    /// It comes first so that it has rolled back before the database can close.
+    state: TransactionState,
+    db: Database,
+}
+
+impl Transaction {
+    pub(crate) fn begin(db: &Database, isolation: Isolation) -> Result<Self> {
+        Ok(Self { state: TransactionState::begin(db.storage(), isolation)?, db: db.clone() })
+    }
+
+    /// Runs `work` and commits, again after each conflict until the write timeout is used up.
+    pub(crate) fn run<T, E: From<Error>>(
+        db: &Database,
+        mut work: impl FnMut(&mut Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut retries = Retries::default();
+        loop {
+            let mut tx = Self { state: retries.begin(db.storage())?, db: db.clone() };
+            let start = Instant::now();
+            let outcome = tx.finish(&mut work);
+            if outcome.is_ok() || !retries.prepare_next(db.storage(), tx.state, start.elapsed()) {
+                return outcome;
+            }
+        }
+    }
+
+    /// Runs `work` and commits, with a turn on the whole database.
+    pub(crate) fn run_once<T>(
+        db: &Database,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let state = TransactionState::begin_only_attempt(db.storage())?;
+        Self { state, db: db.clone() }.finish(work)
+    }
+
+    fn finish<T, E: From<Error>>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let value = work(self)?;
+        self.state.commit()?;
+        Ok(value)
+    }
+
+    /// Chooses when this transaction's commit reaches the disk.
+    pub fn set_durability(&mut self, durability: Durability) {
+        self.state.durability = durability;
+    }
+
+    /// Adds a row.
+    ///
+    /// # Errors
+    /// [`Error::Duplicate`] if a unique index has its key, or [`Error::Conflict`] if another
+    /// transaction is writing that key.
+    pub fn insert<R: Row>(&mut self, table: &Table<R>, row: &R) -> Result<()> {
+        self.db.check_owns(table)?;
+        self.state.change_row(table.state(), None, Some((table.positions(), row.to_values())))
+    }
+
+    /// Adds a row from borrowed values, one for each of [`Table::columns`].
+    pub fn insert_values<R>(&mut self, table: &Table<R>, values: &[ValueRef<'_>]) -> Result<()> {
+        self.db.check_owns(table)?;
+        self.state.change_row(
+            table.state(),
+            None,
+            Some((table.positions(), values.iter().copied())),
+        )
+    }
+
+    /// Changes the row that has `key` in a unique index. Returns whether there was one.
+    pub fn update<R: Row>(
+        &mut self,
+        index: &Index<R>,
+        key: impl Key,
+        change: impl FnOnce(&mut R),
+    ) -> Result<bool> {
+        self.change_one(index, key, |tx, old| update_row(tx, index.table(), old, change))
+    }
+
+    /// Deletes the row that has `key` in a unique index. Returns whether there was one.
+    pub fn delete<R>(&mut self, index: &Index<R>, key: impl Key) -> Result<bool> {
+        self.change_one(index, key, |tx, old| {
+            tx.change_row(index.table().state(), Some(old), NO_VALUES)
+        })
+    }
+
+    /// Changes every row of one of this transaction's scans, and returns how many. If one fails,
+    /// those before it stay changed.
+    pub fn update_all<R: Row>(
+        &mut self,
+        scan: Scan<R>,
+        mut change: impl FnMut(&mut R),
+    ) -> Result<u64> {
+        self.change_all(scan, |tx, table, old| update_row(tx, table, old, &mut change))
+    }
+
+    /// Deletes every row of one of this transaction's scans, and returns how many. If one fails,
+    /// those before it stay deleted.
+    pub fn delete_all<R>(&mut self, scan: Scan<R>) -> Result<u64> {
+        self.change_all(scan, |tx, table, old| tx.change_row(table.state(), Some(old), NO_VALUES))
+    }
+
+    fn change_one<R>(
+        &mut self,
+        index: &Index<R>,
+        key: impl Key,
+        change: impl FnOnce(&mut TransactionState, Old<'_>) -> Result<()>,
+    ) -> Result<bool> {
+        self.enter(index.table(), Some(index))?;
+        let (table, index) = (index.table().state(), index.state());
+        if !index.definition.is_unique || key.values().count() < index.codec.key_len {
+            return Err(Error::invalid(format!(
+                "many rows may have this key in index {:?}: give the whole key of a unique index, or use update_all or delete_all",
+                index.name
+            )));
+        }
+        self.state.change_by_key(table, index, key.values(), change)
+    }
+
+    fn change_all<R>(
+        &mut self,
+        scan: Scan<R>,
+        mut change: impl FnMut(&mut TransactionState, &Table<R>, Old<'_>) -> Result<()>,
+    ) -> Result<u64> {
+        let (table, mut rows) = scan.open_to_change(&self.state.shared)?;
+        let mut changed = 0;
+        while let Some(root) = rows.next_tid()? {
+            // The row is read again, as the transaction may have changed it since the scan began.
+            if self.state.change_by_tid(table.state(), root, |tx, old| change(tx, &table, old))? {
+                changed += 1;
+            }
+        }
+        Ok(changed)
+    }
+
+    /// The first row that has `key` in an index.
+    pub fn get<R: Row>(&self, index: &Index<R>, key: impl Key) -> Result<Option<R>> {
+        self.enter(index.table(), Some(index))?;
+        index.table().get(|layout, fields, row| {
+            let look_up = self.state.look_up(index.table().state(), layout, fields);
+            look_up.by_key(index.state(), key.values(), row)
+        })
+    }
+
+    /// The first row for each key, in the order given, with the reads overlapped.
+    pub fn get_many<R: Row>(
+        &self,
+        index: &Index<R>,
+        keys: impl IntoIterator<Item = impl Key>,
+    ) -> Result<Vec<Option<R>>> {
+        self.scan(index).first_of_each(keys)
+    }
+
+    /// Starts to describe a scan of an index or a table. It will see this transaction's changes so
+    /// far and none that come later, and fails once the transaction has ended.
+    pub fn scan<R>(&self, source: &impl Scannable<R>) -> Scan<R> {
+        let own = (self.state.stamp(), self.state.shared.clone());
+        let mut scan = Scan::new(&self.db, self.state.open_scan(), source, Some(own));
+        let (table, index) = source.parts();
+        if let Err(error) = self.enter(table, index) {
+            scan.fail(error);
+        }
+        scan
+    }
+
+    /// Makes the transaction's changes permanent, and visible to those that begin afterwards.
+    ///
+    /// # Errors
+    /// After [`Error::Conflict`] it has been rolled back. After [`Error::Io`] it is in doubt: when the
+    /// database is opened again, it is there whole or not at all.
+    pub fn commit(mut self) -> Result<()> {
+        self.state.commit()
+    }
+
+    /// Undoes the transaction's changes. Dropping it does the same.
+    pub fn rollback(self) {}
+
+    /// Checks that a table can be read, and remembers that it was.
+    fn enter<R>(&self, table: &Table<R>, index: Option<&Index<R>>) -> Result<()> {
+        self.db.check_owns(table)?;
+        self.state.enter(table.state(), index.map(|index| &**index.state()))
+    }
+}
+
+fn update_row<R: Row>(
+    tx: &mut TransactionState,
+    table: &Table<R>,
+    old: Old<'_>,
+    change: impl FnOnce(&mut R),
+) -> Result<()> {
+    let mut row = table.narrow(old.row)?;
+    change(&mut row);
+    tx.change_row(table.state(), Some(old), Some((table.positions(), row.to_values())))
+}
+
+impl std::fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Transaction")
+            .field("writes", &self.state.stamp().op)
+            .finish_non_exhaustive()
+    }
+}
