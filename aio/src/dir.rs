@@ -7,7 +7,7 @@ use std::panic::Location;
 use std::path::{Path, PathBuf};
 
 use crate::disk::Disk;
-use crate::error::{Context, Result};
+use crate::error::{Result, WithPath};
 use crate::file::{Content, File, Mode};
 
 /// What the operating system and the simulator each provide for an open folder.
@@ -33,7 +33,7 @@ impl Disk {
     pub fn open_dir(&self, path: &Path) -> Result<Dir> {
         // The parent of a bare name is the empty path.
         let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
-        let raw = self.descriptors().take(|files| files.open_dir(path)).context("open", path)?;
+        let raw = self.descriptors().take(|files| files.open_dir(path)).with_path("open", path)?;
         Ok(Dir { disk: self.clone(), path: path.into(), raw })
     }
 
@@ -72,7 +72,7 @@ impl Dir {
         if synced.is_err() {
             self.disk.note_failed_sync(&self.path);
         }
-        synced.context("sync", &self.path)
+        synced.with_path("sync", &self.path)
     }
 }
 

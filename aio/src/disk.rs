@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::descriptors::Descriptors;
 use crate::dir::RawDir;
-use crate::error::{Context, Result};
+use crate::error::{Result, WithPath};
 use crate::file::{Content, File, Mode, RawFile};
 use crate::os::OsFileSystem;
 use crate::queue::{Queue, QueueId, QueueLease, QueuePool, Workers};
@@ -110,7 +110,7 @@ impl Disk {
     /// Opens the real file system.
     pub fn open(options: Options) -> Result<Disk> {
         let with_workers = || -> Result<_> {
-            let workers = Workers::start().context("start", Path::new("an I/O thread"))?;
+            let workers = Workers::start().with_path("start", Path::new("an I/O thread"))?;
             Ok(("worker", workers.queues(), Some(workers)))
         };
         let (method, queues, workers) = match options.method {
@@ -121,7 +121,7 @@ impl Disk {
                     tracing::info!(%error, "io_uring is not available; using worker threads");
                     with_workers()?
                 }
-                rings => ("uring", rings.context("set up", Path::new("io_uring"))?, None),
+                rings => ("uring", rings.with_path("set up", Path::new("io_uring"))?, None),
             },
         };
         let descriptors = Descriptors::new(Box::new(OsFileSystem::new(options.clone())));
@@ -193,24 +193,24 @@ impl Disk {
 
     /// Creates a folder in an existing one.
     pub fn create_dir(&self, path: &Path) -> Result<()> {
-        self.files().and_then(|files| files.create_dir(path)).context("create the folder", path)
+        self.files().and_then(|files| files.create_dir(path)).with_path("create the folder", path)
     }
 
     /// The names in a folder, sorted.
     pub fn list(&self, dir: &Path) -> Result<Vec<String>> {
-        let mut names = self.descriptors().take(|files| files.list(dir)).context("list", dir)?;
+        let mut names = self.descriptors().take(|files| files.list(dir)).with_path("list", dir)?;
         names.sort_unstable();
         Ok(names)
     }
 
     /// Removes a file or an empty folder.
     pub fn remove(&self, path: &Path) -> Result<()> {
-        self.files().and_then(|files| files.remove(path)).context("remove", path)
+        self.files().and_then(|files| files.remove(path)).with_path("remove", path)
     }
 
     /// Renames a file or folder, replacing any file at `to`.
     pub fn rename(&self, from: &Path, to: &Path) -> Result<()> {
-        self.files().and_then(|files| files.rename(from, to)).context("rename", from)
+        self.files().and_then(|files| files.rename(from, to)).with_path("rename", from)
     }
 
     pub(crate) fn note_failed_sync(&self, dir: &Path) {
@@ -227,7 +227,7 @@ impl Disk {
         let file = self.open_file(path, Mode::ReadOnly, Content::Bytes)?;
         let size = usize::try_from(file.size()?).unwrap_or(usize::MAX);
         let mut contents = Vec::new();
-        contents.try_reserve_exact(size).map_err(io::Error::from).context("read", path)?;
+        contents.try_reserve_exact(size).map_err(io::Error::from).with_path("read", path)?;
         contents.resize(size, 0);
         file.read_exact_at(&mut contents, 0)?;
         Ok(contents)
@@ -236,33 +236,33 @@ impl Disk {
     /// Locks a folder without creating anything, or returns `None` if another holder forbids it.
     /// Network and FUSE file systems keep this lock for each mount apart.
     pub fn lock(&self, dir: &Path, mode: LockMode) -> Result<Option<Lock>> {
-        self.descriptors().take(|files| files.lock(dir, mode)).context("lock", dir)
+        self.descriptors().take(|files| files.lock(dir, mode)).with_path("lock", dir)
     }
 
     /// Like [`lock`](Self::lock), for the first byte of an existing file. Network file systems
     /// pass this lock on to their server.
     pub fn lock_file(&self, path: &Path, mode: LockMode) -> Result<Option<Lock>> {
-        self.descriptors().take(|files| files.lock_file(path, mode)).context("lock", path)
+        self.descriptors().take(|files| files.lock_file(path, mode)).with_path("lock", path)
     }
 
     /// Opens or creates a file.
     pub fn open_file(&self, path: &Path, mode: Mode, content: Content) -> Result<File> {
         let operation = if mode == Mode::CreateNew { "create" } else { "open" };
         let opened = self.descriptors().take(|files| files.open(path, mode, content));
-        Ok(File::new(self.descriptors(), path, mode, content, opened.context(operation, path)?))
+        Ok(File::new(self.descriptors(), path, mode, content, opened.with_path(operation, path)?))
     }
 
     /// Creates a nameless file, which is gone once dropped, on the same device as `dir`.
     pub fn spill_file(&self, dir: &Path) -> Result<File> {
         let opened = self.descriptors().take(|files| files.open_nameless(dir));
-        let raw = opened.context("create a temporary file in", dir)?;
+        let raw = opened.with_path("create a temporary file in", dir)?;
         let path = dir.join("(temporary file)");
         Ok(File::new(self.descriptors(), &path, Mode::ReadWrite, Content::Bytes, raw))
     }
 
     /// Borrows a queue, with no system call once the pool is warm. Leases may share a queue.
     pub fn queue(&self) -> Result<QueueLease> {
-        self.0.queues.lease().context("set up", Path::new("a read queue"))
+        self.0.queues.lease().with_path("set up", Path::new("a read queue"))
     }
 
     /// Finds a queue, so that one thread can finish a read that another started.

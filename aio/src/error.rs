@@ -36,12 +36,12 @@ pub(crate) fn is_out_of_descriptors(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
 }
 
-pub(crate) trait Context<T> {
-    fn context(self, operation: &'static str, path: &Path) -> Result<T>;
+pub(crate) trait WithPath<T> {
+    fn with_path(self, operation: &'static str, path: &Path) -> Result<T>;
 }
 
-impl<T> Context<T> for io::Result<T> {
-    fn context(self, operation: &'static str, path: &Path) -> Result<T> {
+impl<T> WithPath<T> for io::Result<T> {
+    fn with_path(self, operation: &'static str, path: &Path) -> Result<T> {
         self.map_err(|source| Error { operation, path: path.to_owned(), source })
     }
 }

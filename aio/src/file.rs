@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::{fmt, thread};
 
 use crate::descriptors::{Descriptor, Descriptors, Entry};
-use crate::error::{Context, Result};
+use crate::error::{Result, WithPath};
 
 /// How to open a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,7 +103,7 @@ impl File {
     }
 
     pub(crate) fn descriptor(&self) -> Result<Descriptor> {
-        self.0.descriptors.get(&self.0.entry).context("open", self.path())
+        self.0.descriptors.get(&self.0.entry).with_path("open", self.path())
     }
 
     pub(crate) fn holds_pages(&self) -> bool {
@@ -117,7 +117,7 @@ impl File {
 
     /// The length in bytes.
     pub fn size(&self) -> Result<u64> {
-        self.descriptor()?.size().context("get the size of", self.path())
+        self.descriptor()?.size().with_path("get the size of", self.path())
     }
 
     /// Truncates the file, or extends it with zeros.
@@ -132,7 +132,7 @@ impl File {
         transfer(into.len(), io::ErrorKind::UnexpectedEof, |done| {
             raw.read_at(&mut [IoSliceMut::new(&mut into[done..])], offset + done as u64)
         })
-        .context("read", self.path())
+        .with_path("read", self.path())
     }
 
     /// Writes all of `bytes`. After an error, any part of them may have been written.
@@ -150,10 +150,10 @@ impl File {
         change: impl FnOnce(&dyn RawFile) -> io::Result<()>,
     ) -> Result<()> {
         let (raw, entry) = (self.descriptor()?, &self.0.entry);
-        entry.check_no_write_is_lost().context("sync", self.path())?;
+        entry.check_no_write_is_lost().with_path("sync", self.path())?;
         let changed = change(&*raw);
         entry.is_written.store(true, SeqCst);
-        changed.context(operation, self.path())
+        changed.with_path(operation, self.path())
     }
 
     /// Hints that a range should start on its way to the device, so that a later sync is short.
@@ -177,13 +177,13 @@ impl File {
             entry.is_written.store(false, SeqCst);
             raw.sync(caller)
         };
-        sync().context("sync", self.path())
+        sync().with_path("sync", self.path())
     }
 
     /// Renames the file, which stays usable. Errors go on calling it by its first name.
     pub fn rename(&self, to: &Path) -> Result<()> {
         let files = self.0.descriptors.files();
-        files.and_then(|files| self.0.entry.rename(files, to)).context("rename", self.path())
+        files.and_then(|files| self.0.entry.rename(files, to)).with_path("rename", self.path())
     }
 
     /// Closes a page file that is being removed, as an open file keeps its space.
@@ -193,7 +193,7 @@ impl File {
 
     /// Evicts the file's clean pages from the operating system's cache. It does not sync.
     pub fn drop_os_cache(&self) -> Result<()> {
-        self.descriptor()?.drop_os_cache().context("drop the cached pages of", self.path())
+        self.descriptor()?.drop_os_cache().with_path("drop the cached pages of", self.path())
     }
 }
 

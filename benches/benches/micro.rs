@@ -34,7 +34,7 @@ fn pin_and_unpin(criterion: &mut Criterion) {
     let ((pool, tree), mut group) =
         (tree(), criterion.benchmark_group("pin and unpin, pages held"));
     let pins = PinSet::new(&pool);
-    // In no order, since neighbours never collide in the pin counts.
+    // In no order, since neighbours never collide in the private refcounts.
     let mut pages: Vec<_> = (0..tree.file().pages()).map(PageNo).collect();
     pages.sort_by_key(|page| mix(page.0.into()));
     for count in [1, 8, 32, 64, 128, 512] {

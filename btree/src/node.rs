@@ -9,7 +9,7 @@
 //! ```
 
 use forescan_bufmgr::page::{FLAGS_AT, field};
-use forescan_bufmgr::slotted::{self, OWNER_AT, Slot, Slots, Slotted};
+use forescan_bufmgr::slotted::{self, LinePointer, LinePointers, OWNER_AT, Slotted};
 use forescan_bufmgr::{Damage, Page, PageKind, PageMut, PageNo, Tid, cpu_prefetch};
 use forescan_index::{Direction, KeyRange, MAX_KEY, compare, split_entry};
 
@@ -96,7 +96,7 @@ impl<'a> Node<'a> {
     }
 
     #[inline]
-    pub(crate) fn slot(self, index: usize) -> Slot {
+    pub(crate) fn slot(self, index: usize) -> LinePointer {
         self.slotted.slot(index + 1).unwrap_or_default()
     }
 
@@ -210,7 +210,7 @@ impl<'a> Node<'a> {
     }
 
     /// The slots that remain without the entries that are not kept.
-    pub(crate) fn slots_keeping(self, mut keep: impl FnMut(usize) -> bool) -> Slots {
+    pub(crate) fn slots_keeping(self, mut keep: impl FnMut(usize) -> bool) -> LinePointers {
         let kept =
             self.slotted.slots().enumerate().filter(|&(slot, _)| slot == 0 || keep(slot - 1));
         kept.map(|(_, slot)| slot).collect()

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use forescan_bufmgr::slotted::{self, Slot};
+use forescan_bufmgr::slotted::{self, LinePointer};
 use forescan_bufmgr::{At, Damage, PageNo, Pin, PinSet, Result, Tid, cpu_prefetch, page};
 use forescan_index::{ABOVE_ALL, Batch, Direction, KeyRange, Load, Search, WhileLatched, compare};
 
@@ -199,7 +199,7 @@ fn copy_items(
         page.chunks(CACHE_LINE).for_each(|line| cpu_prefetch(line.as_ptr().addr()));
     }
     let slots = &node.slotted.raw_slots()[matches.start + 1..matches.end + 1];
-    let slots = slots.iter().map(|&slot| Slot::from_bytes(slot));
+    let slots = slots.iter().map(|&slot| LinePointer::from_bytes(slot));
     // Checking comes first and has no early exit, so that all the loops are tight.
     let (has_bad_slot, tags) = slots.clone().fold((0, 0), |(bad, tags), slot| {
         let (size, end) = (slot.size() as i32, (slot.offset() + slot.size()) as i32);
@@ -211,7 +211,7 @@ fn copy_items(
     if tags == 0 {
         copy_slots(page, slots, wants_keys, batch);
     } else {
-        let mut live = [Slot::default(); slotted::CAPACITY / slotted::SLOT_SIZE];
+        let mut live = [LinePointer::default(); slotted::CAPACITY / slotted::SLOT_SIZE];
         let mut count = 0;
         // With no branch, since which entries are dead cannot be foreseen.
         for slot in slots {
@@ -227,11 +227,11 @@ fn copy_items(
 #[inline]
 fn copy_slots(
     page: &page::Page,
-    slots: impl ExactSizeIterator<Item = Slot> + Clone,
+    slots: impl ExactSizeIterator<Item = LinePointer> + Clone,
     wants_keys: bool,
     batch: &mut Batch,
 ) {
-    let key = |slot: Slot| slot.offset()..slot.offset() + slot.size() - Tid::SIZE;
+    let key = |slot: LinePointer| slot.offset()..slot.offset() + slot.size() - Tid::SIZE;
     if wants_keys && slots.len() > FEW {
         batch.extend_keys(page, slots.clone().map(key));
     } else if wants_keys {

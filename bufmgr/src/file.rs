@@ -17,7 +17,7 @@ use crate::{Error, FileId, PAGE_SIZE, Page, PageId, PageNo, Result, page};
 /// Whether a file holds rows or an index, for the statistics.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// Rows, or pieces of long rows.
+    /// Rows, or overflow chunks of long rows.
     Heap,
     /// An index.
     Index,

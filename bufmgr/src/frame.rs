@@ -14,7 +14,7 @@
 use forescan_aio::{Buffer, QueueId};
 
 use crate::PageId;
-use crate::glimpse::Latch;
+use crate::optimistic::Latch;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
@@ -137,7 +137,7 @@ impl Frame {
             && self.state.compare_exchange(state.0, 0, AcqRel, Relaxed).is_ok();
         if unmapped {
             self.page.store(PageId::NONE.0, Release);
-            // A glimpse holds no pin, so it is waited for here.
+            // An optimistic read holds no pin, so it is waited for here.
             drop(self.latch.write());
         }
         unmapped

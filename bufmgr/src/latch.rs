@@ -115,10 +115,10 @@ fn log(pool: &Pool, edited: &mut [Edited<'_>]) {
     let lsn = log.append(|record, redo_point| {
         record.push(redo::PAGE_RECORD);
         for Edited { pin, page, change } in &*edited {
-            // The first change since a checkpoint logs the whole page, as a crash may tear it.
-            let whole = page::lsn(page) <= redo_point;
+            // The first change since a checkpoint logs a full-page image, as a crash may tear it.
+            let full_page_image = page::lsn(page) <= redo_point;
             let _start = record.len();
-            change.edits.encode(pin.id(), page, whole, record);
+            change.edits.encode(pin.id(), page, full_page_image, record);
             #[cfg(debug_assertions)]
             redo::assert_reproduces(&record[_start..], change.before.as_deref(), page);
         }

@@ -6,27 +6,27 @@
 //!  ReadStream ──reads ahead──▶ Pool: frames, page table, clock ◀──▶ aio
 //! ```
 //!
-//! A *pin* keeps a page in its frame, and a *latch* keeps its bytes still. A [`Glimpse`] does both,
-//! more cheaply, for pages that rarely change. Guards are the only way to a page's bytes, and the only
-//! way to change them is through a [`WriteLatch`], which logs what it does. This crate knows nothing
-//! of rows or keys.
+//! A *pin* keeps a page in its frame, and a *latch* keeps its bytes still. An [`OptimisticRead`]
+//! does both, more cheaply, for pages that rarely change. Guards are the only way to a page's
+//! bytes, and the only way to change them is through a [`WriteLatch`], which logs what it does.
+//! This crate knows nothing of rows or keys.
 
 mod bulk;
 mod error;
 mod file;
 mod frame;
 mod frames;
-mod glimpse;
 mod ids;
 mod latch;
 mod load;
+mod optimistic;
 mod overlay;
 pub mod page;
 pub mod pause;
-mod pin_counts;
 mod pins;
 mod pool;
 pub mod redo;
+mod refcounts;
 mod scan_io;
 pub mod slotted;
 mod stats;
@@ -40,9 +40,9 @@ pub use error::{At, Damage, Error, Result};
 pub use file::{PagedFile, Role};
 pub use forescan_aio::cpu_prefetch;
 pub use forescan_wal::Lsn;
-pub use glimpse::{Glimpse, MOST_GLIMPSED, OpenPage};
 pub use ids::{FileId, PageId, PageNo, SlotNo, Tid};
 pub use latch::{ReadLatch, WriteLatch};
+pub use optimistic::{MOST_OPTIMISTIC_PAGES, OpenPage, OptimisticRead};
 pub use page::{PAGE_SIZE, Page, PageKind, PageMut};
 pub use pins::{Pin, PinSet};
 pub use pool::{Pool, Settings};

@@ -4,7 +4,7 @@
 //! log records, or an image and the records that follow it:
 //!
 //! - A database that is opened without replaying its log notes where each page's records are. The
-//!   first of them holds the whole page, so the page is rebuilt from the log alone.
+//!   first of them is a full-page image, so the page is rebuilt from the log alone.
 //! - A database that has stopped writing sets dirty pages aside as images, to free their frames.
 //!
 //! Nothing ever leaves an overlay: it takes a recovery to bring the file up to date.

@@ -7,14 +7,14 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use crate::frame::{Frame, FrameId, Status};
-use crate::pin_counts::PinCounts;
+use crate::refcounts::PrivateRefcounts;
 use crate::{Error, Page, PageId, PageNo, PagedFile, Pool, ReadLatch, Result};
 use crate::{OpenPage, WriteLatch, cpu_prefetch};
 
 /// The pins of one scan or writer.
 pub struct PinSet {
     pool: Arc<Pool>,
-    counts: RefCell<PinCounts<FrameId>>,
+    counts: RefCell<PrivateRefcounts<FrameId>>,
     most_pinned: Cell<usize>,
 }
 
@@ -58,8 +58,9 @@ impl PinSet {
         self.try_pin(file, page).map_or_else(|| self.pin_missing(file, page), Ok)
     }
 
-    /// Finds a page that has been [opened](Pin::open), for a [`Glimpse`](crate::Glimpse), and starts
-    /// to bring its header and its byte at `offset` into the CPU's cache. Never blocks.
+    /// Finds a page that has been [opened](Pin::open), for an
+    /// [`OptimisticRead`](crate::OptimisticRead), and starts to bring its header and its byte at
+    /// `offset` into the CPU's cache. Never blocks.
     #[inline(always)]
     pub fn find_open(&self, file: &PagedFile, page: PageNo, offset: usize) -> Option<OpenPage<'_>> {
         let (frames, id) = (&*self.pool.frames, file.page_id(page));
@@ -157,7 +158,7 @@ impl Pin<'_> {
         self.frame.latch.try_read().map(ReadLatch)
     }
 
-    /// Lets readers glimpse the page until it is next changed or evicted. `held` is its latch.
+    /// Lets the page be read optimistically until it is next changed or evicted. `held` is its latch.
     #[inline]
     pub fn open(&self, held: &ReadLatch<'_>) {
         self.frame.latch.open(&held.0);

@@ -38,7 +38,7 @@ pub(crate) const MALFORMED: &str = "a log record that changes it is malformed";
 #[derive(Default)]
 pub(crate) struct Edits {
     pub(crate) encoded: Vec<u8>,
-    whole: bool,
+    full_page_image: bool,
 }
 
 fn edit_header(code: u8, at: usize, length: usize) -> [u8; 5] {
@@ -49,7 +49,7 @@ fn edit_header(code: u8, at: usize, length: usize) -> [u8; 5] {
 impl Edits {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        self.encoded.is_empty() && !self.whole
+        self.encoded.is_empty() && !self.full_page_image
     }
 
     #[inline(always)]
@@ -75,20 +75,26 @@ impl Edits {
 
     pub(crate) fn clear(&mut self) {
         self.encoded.clear();
-        self.whole = false;
+        self.full_page_image = false;
     }
 
     pub(crate) fn replace_all(&mut self) {
-        self.whole = true;
+        self.full_page_image = true;
     }
 
     /// Appends this page's part of a record. `page` is the page after the edits.
-    pub(crate) fn encode(&self, id: PageId, page: &Page, whole: bool, record: &mut Vec<u8>) {
+    pub(crate) fn encode(
+        &self,
+        id: PageId,
+        page: &Page,
+        full_page_image: bool,
+        record: &mut Vec<u8>,
+    ) {
         record.put_u32_le(id.file().0);
         record.put_u32_le(id.page().0);
         record.put_u16_le(0);
         let start = record.len();
-        if whole || self.whole || self.encoded.len() > PAGE_SIZE {
+        if full_page_image || self.full_page_image || self.encoded.len() > PAGE_SIZE {
             let hole = longest_zero_run(page);
             record.push(RESET);
             for part in [0..hole.start, hole.end..PAGE_SIZE] {

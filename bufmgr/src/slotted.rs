@@ -5,8 +5,8 @@
 //! header  count   items_start  owner's  slots ──▶   zeros   ◀── items
 //! ```
 //!
-//! A slot is a u32: 13 bits of offset, 13 of length and 6 of tag, from the low end. Items are kept
-//! packed, so the free space is the one gap in the middle.
+//! A slot holds a *line pointer*, a u32: 13 bits of offset, 13 of length and 6 of tag, from the low
+//! end. Items are kept packed, so the free space is the one gap in the middle.
 
 use smallvec::SmallVec;
 
@@ -24,17 +24,17 @@ pub const SLOT_SIZE: usize = 4;
 /// The room for slots and items in an empty page.
 pub const CAPACITY: usize = PAGE_SIZE - SLOTS_AT;
 
-/// A page's slots, copied out to be edited.
-pub type Slots = SmallVec<[Slot; 256]>;
+/// A page's line pointers, copied out to be edited.
+pub type LinePointers = SmallVec<[LinePointer; 256]>;
 
-/// Where an item is. A slot of length 0 has no item, and its owner may put anything in its offset.
+/// Where an item is. One of length 0 has no item, and its owner may put anything in its offset.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Slot(u32);
+pub struct LinePointer(u32);
 
-impl Slot {
+impl LinePointer {
     const MASK: u32 = (1 << 13) - 1;
 
-    /// A slot for `size` bytes at `offset`.
+    /// A pointer to `size` bytes at `offset`.
     #[inline]
     pub fn new(offset: usize, size: usize, tag: u8) -> Self {
         Self((offset as u32 & Self::MASK) | (size as u32) << 13 | u32::from(tag) << 26)
@@ -78,7 +78,7 @@ pub struct Slotted<'a> {
 }
 
 impl<'a> Slotted<'a> {
-    /// Checks the header. Slots are checked when they are followed.
+    /// Checks the header. Line pointers are checked when they are followed.
     #[inline]
     pub fn parse(page: &'a Page, kind: PageKind) -> Result<Self, Damage> {
         kind.expect(page)?;
@@ -109,14 +109,14 @@ impl<'a> Slotted<'a> {
 
     /// One slot, if the page has that many.
     #[inline]
-    pub fn slot(self, index: usize) -> Option<Slot> {
-        self.slots.get(index).map(|bytes| Slot::from_bytes(*bytes))
+    pub fn slot(self, index: usize) -> Option<LinePointer> {
+        self.slots.get(index).map(|bytes| LinePointer::from_bytes(*bytes))
     }
 
     /// All slots, in order.
     #[inline]
-    pub fn slots(self) -> impl ExactSizeIterator<Item = Slot> + DoubleEndedIterator + 'a {
-        self.slots.iter().map(|bytes| Slot::from_bytes(*bytes))
+    pub fn slots(self) -> impl ExactSizeIterator<Item = LinePointer> + DoubleEndedIterator + 'a {
+        self.slots.iter().map(|bytes| LinePointer::from_bytes(*bytes))
     }
 
     /// All slots, undecoded.
@@ -127,14 +127,14 @@ impl<'a> Slotted<'a> {
 
     /// The item that `slot` points to.
     #[inline]
-    pub fn item(self, slot: Slot) -> Result<&'a [u8], Damage> {
+    pub fn item(self, slot: LinePointer) -> Result<&'a [u8], Damage> {
         let range = slot.offset()..slot.offset() + slot.size();
         self.page.get(range).ok_or(Damage("a slot points outside the page"))
     }
 
     /// Checks that the items lie apart from each other and from the slots.
     pub fn check(self) -> Result<(), Damage> {
-        from_the_top(self.page, &self.slots().collect::<Slots>()).map(drop)
+        from_the_top(self.page, &self.slots().collect::<LinePointers>()).map(drop)
     }
 }
 
@@ -175,7 +175,7 @@ pub fn empty(kind: PageKind) -> Page {
 
 /// Overwrites a slot.
 #[inline]
-pub fn set_slot(page: &mut impl PageMut, index: usize, slot: Slot) {
+pub fn set_slot(page: &mut impl PageMut, index: usize, slot: LinePointer) {
     page.put(slot_at(index), &slot.0.to_le_bytes());
 }
 
@@ -206,17 +206,17 @@ fn place(page: &mut impl PageMut, index: usize, count: usize, tag: u8, parts: &[
         page.put(at, part);
         at += part.len();
     }
-    set_slot(page, index, Slot::new(start, size, tag));
+    set_slot(page, index, LinePointer::new(start, size, tag));
     set_bounds(page, count, start);
 }
 
 /// Replaces the slot array with `slots`, which is no longer, and squeezes out the items that it no
 /// longer points to. On damage, nothing has been changed.
-pub fn compact(page: &mut impl PageMut, slots: &mut [Slot]) -> Result<(), Damage> {
+pub fn compact(page: &mut impl PageMut, slots: &mut [LinePointer]) -> Result<(), Damage> {
     let order = from_the_top(page.page(), slots)?;
     let (old_count, old_start) = (count(page.page()), items_start(page.page()));
     let mut start = PAGE_SIZE;
-    let old = Slots::from_slice(slots);
+    let old = LinePointers::from_slice(slots);
     let touch = |&upper: &u16, &lower: &u16| {
         let lower = old[usize::from(lower)];
         lower.offset() + lower.size() == old[usize::from(upper)].offset()
@@ -232,7 +232,7 @@ pub fn compact(page: &mut impl PageMut, slots: &mut [Slot]) -> Result<(), Damage
         }
         for &index in run {
             let slot = &mut slots[usize::from(index)];
-            *slot = Slot::new(slot.offset() + rise, slot.size(), slot.tag());
+            *slot = LinePointer::new(slot.offset() + rise, slot.size(), slot.tag());
         }
     }
     let bytes: SmallVec<[u8; 1024]> = slots.iter().flat_map(|slot| slot.0.to_le_bytes()).collect();
@@ -246,7 +246,7 @@ pub fn compact(page: &mut impl PageMut, slots: &mut [Slot]) -> Result<(), Damage
 }
 
 /// The slots that have items, from the highest offset down.
-fn from_the_top(page: &Page, slots: &[Slot]) -> Result<SmallVec<[u16; 256]>, Damage> {
+fn from_the_top(page: &Page, slots: &[LinePointer]) -> Result<SmallVec<[u16; 256]>, Damage> {
     let slot = |index: u16| slots[usize::from(index)];
     let mut order: SmallVec<_> = (0..slots.len() as u16).filter(|&i| slot(i).size() > 0).collect();
     order.sort_unstable_by_key(|&index| std::cmp::Reverse(slot(index).offset()));

@@ -1,10 +1,10 @@
-//! The primitives of pins, loads, latches and glimpses. Unit tests swap in shuttle's, to explore
-//! schedules.
+//! The primitives of pins, loads, latches and optimistic reads. Unit tests swap in shuttle's, to
+//! explore schedules.
 
 use parking_lot::lock_api;
 #[cfg(test)]
 pub(crate) use {
-    crate::glimpse::schedules::RawRwLock, shuttle::sync::atomic, shuttle::thread::yield_now,
+    crate::optimistic::schedules::RawRwLock, shuttle::sync::atomic, shuttle::thread::yield_now,
     shuttle::thread_local,
 };
 #[cfg(not(test))]

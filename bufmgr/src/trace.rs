@@ -14,8 +14,8 @@ use crate::{PageNo, PagedFile, Role, ScanIo};
 
 // The `forescan` crate exports this type, so it must stay compatible.
 /// Times count from the opening of the scan. `in_index` says whether the event concerns the index's
-/// pages or the table's. The pieces of a table's long values are in a file of their own, whose pages
-/// count from 0 too.
+/// pages or the table's. The overflow chunks of a table's long values are in a file of their own,
+/// whose pages count from 0 too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {

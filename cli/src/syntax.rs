@@ -62,11 +62,11 @@ pub fn marker(text: &str) -> Result<String, String> {
 
 /// The columns of an index's key.
 #[derive(Clone, Debug)]
-pub struct Key(pub Vec<IndexColumn>);
+pub struct KeyColumns(pub Vec<IndexColumn>);
 
 /// Reads a key such as `a,b desc`.
-pub fn key(text: &str) -> Result<Key, String> {
-    IndexColumn::parse_list(text).map(Key).map_err(|error| error.to_string())
+pub fn key(text: &str) -> Result<KeyColumns, String> {
+    IndexColumn::parse_list(text).map(KeyColumns).map_err(|error| error.to_string())
 }
 
 /// The names of some columns.
@@ -75,7 +75,7 @@ pub struct Names(pub Vec<String>);
 
 /// Reads names such as `a,"b,c"`.
 pub fn names(text: &str) -> Result<Names, String> {
-    let Key(columns) = key(text)?;
+    let KeyColumns(columns) = key(text)?;
     if columns.iter().any(IndexColumn::is_descending) {
         return Err("these columns have no order; if desc is part of a name, quote it".into());
     }

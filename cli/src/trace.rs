@@ -28,14 +28,14 @@ const SCRIPTS: [&str; 4] = [
 ];
 
 /// One scan or replay on the page.
-pub struct Run {
+pub struct Traced {
     name: String,
     io_depth: u16,
     recording: Recording,
     stats: Option<Stats>,
 }
 
-impl Run {
+impl Traced {
     /// A run that has ended. It has no `stats` if it was cut short.
     pub fn new(settings: &Settings, recording: Recording, stats: Option<Stats>) -> Self {
         let name = format!("Prefetch {}", if settings.no_prefetch { "off" } else { "on" });
@@ -63,7 +63,7 @@ impl Run {
 }
 
 /// Writes a page that shows `runs` on one time axis.
-pub fn write(path: &Path, title: &str, runs: &[Run]) -> Result<()> {
+pub fn write(path: &Path, title: &str, runs: &[Traced]) -> Result<()> {
     File::create(path)
         .and_then(|file| write_page(BufWriter::new(file), title, runs))
         .with_context(|| format!("cannot write the trace to {}", path.display()))?;
@@ -73,8 +73,8 @@ pub fn write(path: &Path, title: &str, runs: &[Run]) -> Result<()> {
     Ok(())
 }
 
-fn write_page(mut out: impl Write, title: &str, runs: &[Run]) -> io::Result<()> {
-    let summaries: Vec<_> = runs.iter().map(Run::summary).collect();
+fn write_page(mut out: impl Write, title: &str, runs: &[Traced]) -> io::Result<()> {
+    let summaries: Vec<_> = runs.iter().map(Traced::summary).collect();
     let about = json!({ "title": title, "tick": recording::TICK_NS, "runs": summaries });
     // Only a `<` can end a script element, or change how its end is found.
     let about = about.to_string().replace('<', "\\u003c");

@@ -34,7 +34,7 @@ use catalog::TableState;
 use forescan_aio::{Disk, Origin};
 use forescan_bufmgr::Pool;
 use forescan_executor::Reader;
-use forescan_heap::Stamp;
+use forescan_heap::CommandId;
 use forescan_wal::Wal;
 use manifest::Manifest;
 use parking_lot::{Mutex, RwLock};
@@ -141,7 +141,7 @@ impl Storage {
         tables.get(name).cloned().ok_or_else(|| Error::not_found("table", name, tables.keys()))
     }
 
-    pub(crate) fn reader(&self, snapshot: forescan_heap::Snapshot, own: Stamp) -> Reader {
+    pub(crate) fn reader(&self, snapshot: forescan_heap::Snapshot, own: CommandId) -> Reader {
         Reader {
             snapshot,
             own,

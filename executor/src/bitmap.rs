@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use forescan_bufmgr::{PageNo, SlotNo, Tid};
-use forescan_heap::Map;
+use forescan_heap::VisibilityMap;
 use forescan_index::Direction;
 
 /// What it takes to know whether a TID's row is wanted.
@@ -209,7 +209,7 @@ impl Tour {
         let Range { start, end } = self.members;
         let within =
             |run: &Range<u32>| run.start.max(self.pages.start)..run.end.min(self.pages.end);
-        let has_rows = |&page: &u32| !Map::owns(PageNo(page));
+        let has_rows = |&page: &u32| !VisibilityMap::owns(PageNo(page));
         let (page, members) = if self.direction == Direction::Forward {
             let runs = &lossy[lossy.partition_point(|run| run.end <= self.pages.start)..];
             let lossy = runs

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use forescan_bufmgr::{Demand, IoStats, PinSet, Pool, ScanIo};
-use forescan_heap::{FetchPlan, Field, Layout, RowTest, Snapshot, Snapshots, Stamp, Table, Viewer};
+use forescan_heap::{
+    CommandId, FetchPlan, Field, Layout, RowTest, Snapshot, Snapshots, Table, Viewer,
+};
 use forescan_index::{Direction, KeyRange};
 
 use crate::{Condition, Index, Ranges};
@@ -20,7 +22,7 @@ pub struct Reader {
     /// What others have done.
     pub snapshot: Snapshot,
     /// The reader's own next operation, when the scan was opened.
-    pub own: Stamp,
+    pub own: CommandId,
     /// Who else is reading, which says what may be tidied away in passing.
     pub snapshots: Arc<Snapshots>,
     /// Where the pages are.

@@ -138,7 +138,7 @@ impl Walk {
         self.has_next(limit);
         let Some((start, loaded)) = &mut self.loading else { return Ok(None) };
         let (course, last) = (&self.course, self.ring.last());
-        let map = self.wants_vm_bits.then(|| heap.map(pins)).transpose()?;
+        let map = self.wants_vm_bits.then(|| heap.visibility_map(pins)).transpose()?;
         let Loaded { batch, vm, .. } = &mut **loaded;
         let mut while_latched = |batch: &mut Batch| {
             if !course.conditions.is_empty() {

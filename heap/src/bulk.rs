@@ -7,20 +7,20 @@ use forescan_bufmgr::{BulkWriter, Page, PageKind, PageNo, PagedFile, Result, Tid
 use crate::heap::{NewVersion, reserve_for, room_needed};
 use crate::page::{self, ALL_VISIBLE, MAX_INLINE};
 use crate::table::new_version;
-use crate::{Map, Stamp, Table, Xid, long, map};
+use crate::{CommandId, Table, VisibilityMap, Xid, overflow, visibility_map};
 
 /// A table being loaded.
 pub struct BulkTable {
     rows: BulkHeap,
-    pieces: BulkHeap,
+    overflow: BulkHeap,
     fill_percent: u8,
 }
 
 impl BulkTable {
     /// Loads into two new, empty files.
-    pub fn new(rows: Arc<PagedFile>, pieces: Arc<PagedFile>) -> Result<Self> {
-        let (rows, pieces) = (BulkHeap::new(rows)?, BulkHeap::new(pieces)?);
-        Ok(Self { rows, pieces, fill_percent: 100 })
+    pub fn new(rows: Arc<PagedFile>, overflow: Arc<PagedFile>) -> Result<Self> {
+        let (rows, overflow) = (BulkHeap::new(rows)?, BulkHeap::new(overflow)?);
+        Ok(Self { rows, overflow, fill_percent: 100 })
     }
 
     /// Fills pages only so far, from now on.
@@ -31,14 +31,15 @@ impl BulkTable {
     /// Adds a row after the others.
     #[inline]
     pub fn push(&mut self, row: &[u8]) -> Result<Tid> {
-        let store = |bytes: &[u8]| self.pieces.push(NewVersion { bytes, is_long: false });
-        let long = (row.len() > MAX_INLINE).then(|| long::cut(row, store)).transpose()?;
+        let store = |bytes: &[u8]| self.overflow.push(NewVersion { bytes, is_long: false });
+        let long =
+            (row.len() > MAX_INLINE).then(|| overflow::split_off_tail(row, store)).transpose()?;
         self.rows.push(new_version(row, &long))
     }
 
     /// Makes the files' content durable.
     pub fn finish(self) -> Result<Table> {
-        Ok(Table::new(self.rows.finish()?, self.pieces.finish()?, self.fill_percent))
+        Ok(Table::new(self.rows.finish()?, self.overflow.finish()?, self.fill_percent))
     }
 }
 
@@ -75,14 +76,14 @@ impl BulkHeap {
         {
             self.start_page()?;
         }
-        let frozen = Stamp { xid: Xid::FROZEN, op: 0 };
+        let frozen = CommandId { xid: Xid::FROZEN, cid: 0 };
         let slot = page::add_version(&mut *self.page, frozen, new.tag(), new.bytes);
         Ok(Tid { page: self.writer.next_page(), slot })
     }
 
     fn start_page(&mut self) -> Result<()> {
         self.end_page()?;
-        if Map::owns(self.writer.next_page()) {
+        if VisibilityMap::owns(self.writer.next_page()) {
             self.end_map()?;
             self.map_number = Some(self.writer.append(&self.map)?);
         }
@@ -92,7 +93,7 @@ impl BulkHeap {
     fn end_page(&mut self) -> Result<()> {
         if slotted::count(&self.page) > 0 {
             let number = self.writer.append(&self.page)?;
-            self.map[map::offset_of(number)] = map::entry_for(&self.page);
+            self.map[visibility_map::offset_of(number)] = visibility_map::entry_for(&self.page);
             *self.page = visible_page();
         }
         Ok(())

@@ -2,16 +2,17 @@
 
 use forescan_bufmgr::{At, Damage, Pin, PinSet, Result};
 
-use crate::{Fate, Heap, HeapPage, Map, SlotState, Snapshots, map};
+use crate::{Fate, Heap, HeapPage, SlotState, Snapshots, VisibilityMap, visibility_map};
 
 impl Heap {
-    /// Checks a page that holds rows. Returns the number of its dead versions and stubs.
+    /// Checks a page that holds rows. Returns the number of its dead versions and dead line pointers.
     pub fn check_page(&self, pins: &PinSet, pin: &Pin<'_>, snapshots: &Snapshots) -> Result<u64> {
-        let (map, map_page) = (self.map(pins)?, Map::pin(pins, &self.file, pin.page())?);
+        let (map, map_page) =
+            (self.visibility_map(pins)?, VisibilityMap::pin(pins, &self.file, pin.page())?);
         let latch = pin.read();
         let page = HeapPage::parse(&latch).at(pin)?;
-        let stored = map_page.read()[map::offset_of(pin.page())];
-        let bits = [map::is_visible(stored), map.view().is_all_visible(pin.page())];
+        let stored = map_page.read()[visibility_map::offset_of(pin.page())];
+        let bits = [visibility_map::is_visible(stored), map.view().is_all_visible(pin.page())];
         if bits != [page.is_all_visible(); 2] {
             return Err(pin.corrupt("the visibility map disagrees with the page"));
         }
@@ -34,10 +35,10 @@ fn check_versions(page: HeapPage<'_>, snapshots: &Snapshots) -> std::result::Res
     for (slot, state) in page.slots() {
         let (fate, deleted) = match state {
             SlotState::Free | SlotState::Redirect(_) => continue,
-            SlotState::Stub => (Fate::Dead, true),
-            SlotState::Root | SlotState::Successor => {
+            SlotState::Dead => (Fate::Dead, true),
+            SlotState::Root | SlotState::HeapOnly => {
                 let version = page.version(slot)?;
-                (horizon.fate(version), horizon.latest().sees(version.deleted().xid))
+                (horizon.fate(version), horizon.latest().sees(version.xmax()))
             }
         };
         if page.is_all_visible() && fate != Fate::Settled {

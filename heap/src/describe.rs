@@ -2,9 +2,9 @@
 
 use forescan_bufmgr::{Damage, Page, PageKind, PageNo, SlotNo};
 
-use crate::long::LongRow;
+use crate::overflow::LongRow;
 use crate::page::{ALL_VISIBLE, HAS_FREE_SLOTS, HAS_GARBAGE};
-use crate::{HeapPage, SlotState, Stamp, Version, View, Xid, map};
+use crate::{CommandId, HeapPage, SlotState, Version, View, Xid, visibility_map};
 
 type Checked<T> = Result<T, Damage>;
 
@@ -17,14 +17,15 @@ const FLAGS: [(u8, &str); 3] = [
 /// The lines that describe map page `number` of a file of `pages` pages.
 pub fn describe_map(page: &Page, number: PageNo, pages: u32) -> Checked<Vec<String>> {
     PageKind::HeapMap.expect(page)?;
-    let covered = (number.0 + 1..pages).map(PageNo).take_while(|&n| map::map_page_of(n) == number);
-    let entries: Vec<_> = covered.map(|n| (n, page[map::offset_of(n)])).collect();
+    let covered =
+        (number.0 + 1..pages).map(PageNo).take_while(|&n| visibility_map::map_page_of(n) == number);
+    let entries: Vec<_> = covered.map(|n| (n, page[visibility_map::offset_of(n)])).collect();
     let mut lines = vec![String::new(), "pages            vm bit  room, roughly".into()];
     for run in entries.chunk_by(|a, b| a.1 == b.1) {
         let ((first, entry), (last, _)) = (run[0], run[run.len() - 1]);
         let pages = if first == last { first.to_string() } else { format!("{first} to {last}") };
-        let bit = if map::is_visible(entry) { "set" } else { "clear" };
-        lines.push(format!("{pages:<15}  {bit:<6}  {} bytes", map::room(entry)));
+        let bit = if visibility_map::is_visible(entry) { "set" } else { "clear" };
+        lines.push(format!("{pages:<15}  {bit:<6}  {} bytes", visibility_map::room(entry)));
     }
     Ok(lines)
 }
@@ -49,22 +50,22 @@ impl HeapPage<'_> {
             ),
             format!("slots        {}, and {} bytes free", self.slot_count(), self.free_space()),
             String::new(),
-            "slot  holds      offset  length  inserted      deleted       next  row".into(),
+            "slot  holds      offset  length  xmin          xmax          next  row".into(),
         ];
         for ((number, state), slot) in self.slots().zip(self.slotted.slots()) {
             let line = match state {
                 SlotState::Free => "free".into(),
-                SlotState::Stub => "stub".into(),
+                SlotState::Dead => "dead".into(),
                 SlotState::Redirect(SlotNo(first)) => format!("redirect to {first}"),
-                SlotState::Root | SlotState::Successor => {
+                SlotState::Root | SlotState::HeapOnly => {
                     let version = self.version(number)?;
                     format!(
                         "{:<9}  {:>6}  {:>6}  {:<12}  {:<12}  {:<4}  {}",
-                        if state == SlotState::Root { "version" } else { "successor" },
+                        if state == SlotState::Root { "version" } else { "heap-only" },
                         slot.offset(),
                         slot.size(),
-                        stamp(version.inserted(), now, "taken back"),
-                        stamp(version.deleted(), now, "-"),
+                        command(version.inserted(), now, "taken back"),
+                        command(version.deleted(), now, "-"),
                         version.next().map_or("-".into(), |next| next.0.to_string()),
                         row(version, &values)?
                     )
@@ -76,13 +77,13 @@ impl HeapPage<'_> {
     }
 }
 
-fn stamp(Stamp { xid, op }: Stamp, now: &View, if_nobody: &str) -> String {
+fn command(CommandId { xid, cid }: CommandId, now: &View, if_nobody: &str) -> String {
     match xid {
         Xid::NONE => if_nobody.into(),
         Xid::FROZEN => "bulk load".into(),
-        Xid(id) if now.sees(xid) => format!("{id}.{op}"),
-        Xid(id) if now.is_aborted(xid) => format!("{id}.{op} aborted"),
-        Xid(id) => format!("{id}.{op} running"),
+        Xid(id) if now.sees(xid) => format!("{id}.{cid}"),
+        Xid(id) if now.is_aborted(xid) => format!("{id}.{cid} aborted"),
+        Xid(id) => format!("{id}.{cid} running"),
     }
 }
 

@@ -22,7 +22,9 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 use copy::{Copied, Trouble};
-use forescan_bufmgr::{At, Damage, Glimpse, MOST_GLIMPSED, PageNo, Pin, PinSet, ReadLatch};
+use forescan_bufmgr::{
+    At, Damage, MOST_OPTIMISTIC_PAGES, OptimisticRead, PageNo, Pin, PinSet, ReadLatch,
+};
 use forescan_bufmgr::{ReadStream, Result, ScanIo, SlotNo, Tid};
 use tidy::Tidier;
 pub use vm_cache::VmCache;
@@ -32,7 +34,7 @@ use crate::{Chunk, Field, HeapPage, Horizon, Table, Viewer};
 /// The most rows in a chunk: about a leaf's worth.
 pub const MOST_ROWS: usize = 512;
 /// Enough scattered rows for their cache misses to overlap.
-const MOST_PAGES: usize = MOST_GLIMPSED;
+const MOST_PAGES: usize = MOST_OPTIMISTIC_PAGES;
 
 type PerPage<T> = ArrayVec<T, MOST_PAGES>;
 
@@ -164,7 +166,7 @@ impl Fetch {
             let found = plan.pins.find_open(plan.table.rows.file(), tid.page, slot);
             found.map(|page| open.push(page)).is_some()
         });
-        let read = Glimpse::of(&open)?;
+        let read = OptimisticRead::of(&open)?;
         let pages: PerPage<_> = read.pages().map_while(|page| HeapPage::parse(page).ok()).collect();
         for (index, page) in pages.iter().enumerate() {
             self.tidier.consider(run.pages[index], *page, || open[index].is_dirty());

@@ -13,19 +13,19 @@ use forescan_bufmgr::{Tid, WriteLatch, slotted};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crate::map::{self, Map};
 use crate::page::{self, ALL_VISIBLE, HAS_GARBAGE, HeapPage, tag};
-use crate::{OwnScans, Snapshots, Stamp, Xid};
+use crate::visibility_map::{self, VisibilityMap};
+use crate::{CommandId, OwnScans, Snapshots, Xid};
 
 /// Another transaction deleted the version first. It may still be running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Conflict(pub Xid);
 
-/// One operation of a transaction, and what it has done so far.
+/// One command of a transaction, and what it has done so far.
 pub struct Writer<'a> {
     pub(crate) pins: &'a PinSet,
     snapshots: &'a Snapshots,
-    stamp: Stamp,
+    command: CommandId,
     scans: &'a OwnScans,
     done: SmallVec<[(&'a Heap, Tid, Step); 2]>,
     own_garbage: [u64; 2],
@@ -42,18 +42,18 @@ impl<'a> Writer<'a> {
     pub fn new(
         pins: &'a PinSet,
         snapshots: &'a Snapshots,
-        stamp: Stamp,
+        command: CommandId,
         scans: &'a OwnScans,
     ) -> Self {
-        Self { pins, snapshots, stamp, scans, done: SmallVec::new(), own_garbage: [0; 2] }
+        Self { pins, snapshots, command, scans, done: SmallVec::new(), own_garbage: [0; 2] }
     }
 
-    /// How many of its own transaction's rows, and pieces, it has left for vacuum to remove.
+    /// How many of its own transaction's rows, and overflow chunks, it has left for vacuum to remove.
     pub fn own_garbage(&self) -> [u64; 2] {
         self.own_garbage
     }
 
-    /// Takes the operation back: kills its new versions and unmarks the old ones.
+    /// Takes the command back: kills its new versions and unmarks the old ones.
     pub fn undo(self) -> Result<()> {
         for &(heap, tid, step) in self.done.iter().rev() {
             let pin = self.pins.pin(&heap.file, tid.page)?;
@@ -61,9 +61,11 @@ impl<'a> Writer<'a> {
             HeapPage::parse(&latch).and_then(|page| page.version(tid.slot)).at(&pin)?;
             match step {
                 Step::Inserted => page::kill(&mut latch, tid.slot),
-                Step::Deleted => page::set_deleted(&mut latch, tid.slot, Stamp::default(), None),
+                Step::Deleted => {
+                    page::set_deleted(&mut latch, tid.slot, CommandId::default(), None)
+                }
             }
-            mark_changed(&mut latch, self.stamp.xid, HAS_GARBAGE);
+            mark_changed(&mut latch, self.command.xid, HAS_GARBAGE);
             latch.log();
             heap.add_garbage(1);
         }
@@ -92,11 +94,11 @@ impl NewVersion<'_> {
 /// A file of heap pages.
 pub struct Heap {
     pub(crate) file: Arc<PagedFile>,
-    map: OnceLock<Map>,
+    map: OnceLock<VisibilityMap>,
     loading_map: Mutex<()>,
     /// The room that inserts leave in each page, for updates.
     reserve: usize,
-    /// Whether indexes point at its slots, so that dead ones must stay as stubs.
+    /// Whether indexes point at its slots, so that a dead chain must leave a dead line pointer.
     pub(crate) is_indexed: bool,
     /// The page that inserts try first.
     target: AtomicU32,
@@ -134,23 +136,23 @@ impl Heap {
 
     /// The pages that hold rows, as of now.
     pub fn pages(&self) -> impl DoubleEndedIterator<Item = PageNo> + use<> {
-        (0..self.file.pages()).map(PageNo).filter(|&page| !Map::owns(page))
+        (0..self.file.pages()).map(PageNo).filter(|&page| !VisibilityMap::owns(page))
     }
 
     /// The map, which is read on first use. No latch may be held.
     #[inline]
-    pub fn map(&self, pins: &PinSet) -> Result<&Map> {
+    pub fn visibility_map(&self, pins: &PinSet) -> Result<&VisibilityMap> {
         if let Some(map) = self.map.get() {
             return Ok(map);
         }
         let _loading = self.loading_map.lock();
         match self.map.get() {
             Some(map) => Ok(map),
-            None => Map::load(pins, &self.file).map(|map| self.map.get_or_init(|| map)),
+            None => VisibilityMap::load(pins, &self.file).map(|map| self.map.get_or_init(|| map)),
         }
     }
 
-    /// About how many dead versions and stubs there are. It decides only when to vacuum.
+    /// About how many dead versions and dead line pointers there are. It decides only when to vacuum.
     pub fn garbage(&self) -> u64 {
         self.garbage.load(Relaxed)
     }
@@ -172,8 +174,9 @@ impl Heap {
         new: NewVersion<'_>,
     ) -> Result<Tid> {
         let (pins, needed) = (writer.pins, room_needed(new.bytes, self.reserve));
-        let map = self.map(pins)?;
-        let mut page = Some(PageNo(self.target.load(Relaxed))).filter(|&page| !Map::owns(page));
+        let map = self.visibility_map(pins)?;
+        let mut page =
+            Some(PageNo(self.target.load(Relaxed))).filter(|&page| !VisibilityMap::owns(page));
         loop {
             let pin = match page.or_else(|| map.find_room(needed)) {
                 Some(page) => pins.pin(&self.file, page)?,
@@ -182,10 +185,10 @@ impl Heap {
             let mut latch = pin.write();
             if self.make_room(writer, &mut latch, needed)? {
                 let map_page = self.map_page_to_clear(pins, &latch)?;
-                let slot = page::add_version(&mut latch, writer.stamp, new.tag(), new.bytes);
-                mark_changed(&mut latch, writer.stamp.xid, 0);
+                let slot = page::add_version(&mut latch, writer.command, new.tag(), new.bytes);
+                mark_changed(&mut latch, writer.command.xid, 0);
                 log_change(map, &mut latch, map_page);
-                // A piece that fills a page leaves the target to the short pieces, which share one.
+                // A chunk that fills a page leaves the target to the short chunks, which share one.
                 if page.is_none() && page::footprint(new.bytes) < slotted::CAPACITY {
                     self.target.store(pin.page().0, Relaxed);
                 }
@@ -193,43 +196,43 @@ impl Heap {
                 writer.done.push((self, tid, Step::Inserted));
                 return Ok(tid);
             }
-            map.note(pin.page(), map::entry_for(&latch));
+            map.note(pin.page(), visibility_map::entry_for(&latch));
             page = None;
         }
     }
 
-    /// Marks a version deleted. If a `successor` is given and fits on the page, it is linked behind,
-    /// and the result is true.
+    /// Marks a version deleted. If a `heap_only` version is given and fits on the page, it is
+    /// linked behind, and the result is true.
     pub(crate) fn delete<'a>(
         &'a self,
         writer: &mut Writer<'a>,
         old: Tid,
-        successor: Option<NewVersion<'_>>,
+        heap_only: Option<NewVersion<'_>>,
     ) -> Result<std::result::Result<bool, Conflict>> {
-        let map = self.map(writer.pins)?;
+        let map = self.visibility_map(writer.pins)?;
         let pin = writer.pins.pin(&self.file, old.page)?;
         let mut latch = pin.write();
         let version = HeapPage::parse(&latch).and_then(|page| page.version(old.slot)).at(&pin)?;
-        let (inserter, deleter) = (version.inserted().xid, version.deleted().xid);
-        if deleter != Xid::NONE && !writer.snapshots.latest().is_aborted(deleter) {
-            return Ok(Err(Conflict(deleter)));
+        let (xmin, xmax) = (version.xmin(), version.xmax());
+        if xmax != Xid::NONE && !writer.snapshots.latest().is_aborted(xmax) {
+            return Ok(Err(Conflict(xmax)));
         }
         let fits =
             |new: NewVersion<'_>| self.make_room(writer, &mut latch, page::footprint(new.bytes));
-        let linked = successor.map(fits).transpose()?.unwrap_or(false);
+        let linked = heap_only.map(fits).transpose()?.unwrap_or(false);
         // Pruning trusts what the page says of its versions, so a damaged one may have lost ours.
         HeapPage::parse(&latch).and_then(|page| page.version(old.slot)).at(&pin)?;
         let map_page = self.map_page_to_clear(writer.pins, &latch)?;
-        let next: Option<SlotNo> = successor.filter(|_| linked).map(|new| {
-            page::add_version(&mut latch, writer.stamp, new.tag() | tag::SUCCESSOR, new.bytes)
+        let next: Option<SlotNo> = heap_only.filter(|_| linked).map(|new| {
+            page::add_version(&mut latch, writer.command, new.tag() | tag::HEAP_ONLY, new.bytes)
         });
-        page::set_deleted(&mut latch, old.slot, writer.stamp, next);
-        mark_changed(&mut latch, writer.stamp.xid, HAS_GARBAGE);
+        page::set_deleted(&mut latch, old.slot, writer.command, next);
+        mark_changed(&mut latch, writer.command.xid, HAS_GARBAGE);
         log_change(map, &mut latch, map_page);
         writer.done.push((self, old, Step::Deleted));
         writer.done.extend(next.map(|slot| (self, Tid { slot, ..old }, Step::Inserted)));
         writer.own_garbage[usize::from(!self.is_indexed)] +=
-            u64::from(inserter == writer.stamp.xid && !linked);
+            u64::from(xmin == writer.command.xid && !linked);
         Ok(Ok(linked))
     }
 
@@ -242,7 +245,7 @@ impl Heap {
     ) -> Result<bool> {
         let page = HeapPage::parse(latch).at(latch.pin())?;
         if page.free_space() < bytes && page.flags & HAS_GARBAGE != 0 && !page.is_all_visible() {
-            let horizon = writer.snapshots.horizon().with_own(writer.scans.readers(writer.stamp));
+            let horizon = writer.snapshots.horizon().with_own(writer.scans.readers(writer.command));
             self.remove_garbage(self.prune_latched(latch, &horizon, false)?.reclaimed);
             latch.log();
         }
@@ -255,16 +258,16 @@ impl Heap {
         latch: &WriteLatch<'_>,
     ) -> Result<Option<Pin<'p>>> {
         let all_visible = latch[FLAGS_AT] & ALL_VISIBLE != 0;
-        all_visible.then(|| Map::pin(pins, &self.file, latch.pin().page())).transpose()
+        all_visible.then(|| VisibilityMap::pin(pins, &self.file, latch.pin().page())).transpose()
     }
 
     fn extend<'p>(&'p self, pins: &'p PinSet) -> Result<Pin<'p>> {
         loop {
-            let pin = pins.extend(&self.file, |page| match Map::owns(page) {
+            let pin = pins.extend(&self.file, |page| match VisibilityMap::owns(page) {
                 true => PageKind::HeapMap.blank(),
                 false => slotted::empty(PageKind::Heap),
             })?;
-            if !Map::owns(pin.page()) {
+            if !VisibilityMap::owns(pin.page()) {
                 return Ok(pin);
             }
         }
@@ -277,7 +280,7 @@ fn mark_changed(latch: &mut WriteLatch<'_>, writer: Xid, flags: u8) {
 }
 
 /// The VM bit is cleared here, before the writer touches any index (invariant 3).
-fn log_change(map: &Map, latch: &mut WriteLatch<'_>, map_page: Option<Pin<'_>>) {
+fn log_change(map: &VisibilityMap, latch: &mut WriteLatch<'_>, map_page: Option<Pin<'_>>) {
     match map_page {
         Some(map_page) => map.log_with(latch, &map_page),
         None => latch.log(),

@@ -5,8 +5,8 @@
 //! a reader sees. Nothing is changed in place, so readers never wait for writers.
 //!
 //! ```text
-//! Table ─┬─ rows:   Heap ── pages of versions, and a map of them
-//!        └─ pieces: Heap ── the same, for the tails of rows longer than a page
+//! Table ─┬─ rows:     Heap ── pages of versions, and a map of them
+//!        └─ overflow: Heap ── the same, for the tails of rows longer than a page
 //! ```
 //!
 //! This crate knows nothing of indexes, except that something outside may point at a slot.
@@ -19,23 +19,23 @@ mod chunk;
 mod describe;
 mod fetch;
 mod heap;
-mod long;
-mod map;
+mod overflow;
 mod page;
 mod prune;
 mod row;
 mod snapshot;
 mod table;
+mod visibility_map;
 
 pub use bulk::BulkTable;
 pub use chunk::{Chunk, Row, Values, Vector};
 pub use describe::describe_map;
 pub use fetch::{Fetch, FetchPlan, Fetched, MOST_ROWS, RowTest, VmCache};
 pub use heap::{Conflict, Heap, Writer};
-pub use map::{Map, MapView};
 pub use page::{HeapPage, SlotState, Version};
 pub use row::{Datum, Field, Kind, Layout};
 pub use snapshot::{
-    Fate, Horizon, OwnReaders, OwnScans, Snapshot, Snapshots, Stamp, View, Viewer, Xid,
+    CommandId, Fate, Horizon, OwnReaders, OwnScans, Snapshot, Snapshots, View, Viewer, Xid,
 };
 pub use table::Table;
+pub use visibility_map::{VisibilityMap, VisibilityMapView};

@@ -3,25 +3,25 @@
 //! An index points at a chain's *root* slot. An update that changes no indexed column puts its
 //! version on the same page and links it behind the old one (a HOT update), so it needs no new
 //! index entry. When the root's version dies, its slot becomes a *redirect*; when the whole chain
-//! has, a *stub*, which holds the slot until vacuum has removed the index entries.
+//! has, a *dead line pointer*, which holds the slot until vacuum has removed the index entries.
 //!
 //! ```text
-//! version:  0 inserter u64, 8 deleter u64, 16 insert op u32, 20 delete op u32,
+//! version:  0 xmin u64, 8 xmax u64, 16 cmin u32, 20 cmax u32,
 //!           24 next slot + 1 u16, 26 the row
 //! page:     flags: 1 all-visible, 2 may have garbage, 4 may have free slots
 //!           24 the last transaction that changed the page, until it is pruned, u64
 //! ```
 
 use forescan_bufmgr::page::{FLAGS_AT, field};
-use forescan_bufmgr::slotted::{self, Slot, Slotted};
+use forescan_bufmgr::slotted::{self, LinePointer, Slotted};
 use forescan_bufmgr::{Damage, Page, PageKind, PageMut, SlotNo};
 
-use crate::{Fate, Horizon, Stamp, Viewer, Xid};
+use crate::{CommandId, Fate, Horizon, Viewer, Xid};
 
 pub(crate) const VERSION_HEADER: usize = 26;
-const DELETER_AT: usize = 8;
-const INSERT_OP_AT: usize = 16;
-const DELETE_OP_AT: usize = 20;
+const XMAX_AT: usize = 8;
+const CMIN_AT: usize = 16;
+const CMAX_AT: usize = 20;
 const NEXT_AT: usize = 24;
 const LAST_WRITER_AT: usize = slotted::OWNER_AT + 4;
 /// The longest row that fits in a page.
@@ -32,12 +32,12 @@ pub(crate) const HAS_GARBAGE: u8 = 2;
 pub(crate) const HAS_FREE_SLOTS: u8 = 4;
 
 pub(crate) mod tag {
-    //! The tags of slots. `SUCCESSOR` and `LONG` are added to `VERSION`.
+    //! The tags of slots. `HEAP_ONLY` and `LONG` are added to `VERSION`.
     pub(crate) const FREE: u8 = 0;
     pub(crate) const VERSION: u8 = 1;
     pub(crate) const REDIRECT: u8 = 2;
-    pub(crate) const STUB: u8 = 3;
-    pub(crate) const SUCCESSOR: u8 = 4;
+    pub(crate) const DEAD: u8 = 3;
+    pub(crate) const HEAP_ONLY: u8 = 4;
     pub(crate) const LONG: u8 = 8;
 }
 
@@ -49,22 +49,22 @@ pub enum SlotState {
     /// The first version of a chain.
     Root,
     /// A later version, which no index points at.
-    Successor,
+    HeapOnly,
     /// The root of a chain whose first version is in this other slot.
     Redirect(SlotNo),
     /// The root of a dead chain.
-    Stub,
+    Dead,
 }
 
 impl SlotState {
     #[inline]
-    pub(crate) fn of(slot: Slot) -> Self {
-        match slot.tag() % tag::SUCCESSOR {
+    pub(crate) fn of(slot: LinePointer) -> Self {
+        match slot.tag() % tag::HEAP_ONLY {
             tag::FREE => Self::Free,
-            tag::VERSION if slot.tag() & tag::SUCCESSOR == 0 => Self::Root,
-            tag::VERSION => Self::Successor,
+            tag::VERSION if slot.tag() & tag::HEAP_ONLY == 0 => Self::Root,
+            tag::VERSION => Self::HeapOnly,
             tag::REDIRECT => Self::Redirect(SlotNo(slot.offset() as u16)),
-            _ => Self::Stub,
+            _ => Self::Dead,
         }
     }
 }
@@ -73,31 +73,43 @@ impl SlotState {
 #[derive(Clone, Copy)]
 pub struct Version<'a> {
     header: &'a [u8; VERSION_HEADER],
-    /// The row, or if it is long, its head and the list of its pieces.
+    /// The row, or if it is long, its head and the list of its overflow chunks.
     pub bytes: &'a [u8],
     /// Where the version is.
     pub slot: SlotNo,
-    /// Whether the row has pieces elsewhere.
+    /// Whether the row has overflow chunks elsewhere.
     pub is_long: bool,
 }
 
 impl Version<'_> {
     #[inline]
-    fn stamp(self, xid_at: usize, op_at: usize) -> Stamp {
+    fn command(self, xid_at: usize, cid_at: usize) -> CommandId {
         let xid = Xid(u64::from_le_bytes(field(self.header, xid_at)));
-        Stamp { xid, op: u32::from_le_bytes(field(self.header, op_at)) }
+        CommandId { xid, cid: u32::from_le_bytes(field(self.header, cid_at)) }
     }
 
-    /// The operation that inserted it.
+    /// The transaction that inserted it.
     #[inline]
-    pub fn inserted(self) -> Stamp {
-        self.stamp(0, INSERT_OP_AT)
+    pub fn xmin(self) -> Xid {
+        self.inserted().xid
     }
 
-    /// The operation that deleted or replaced it; by [`Xid::NONE`] if none has.
+    /// The transaction that deleted or replaced it, or [`Xid::NONE`].
     #[inline]
-    pub fn deleted(self) -> Stamp {
-        self.stamp(DELETER_AT, DELETE_OP_AT)
+    pub fn xmax(self) -> Xid {
+        self.deleted().xid
+    }
+
+    /// The command that inserted it.
+    #[inline]
+    pub fn inserted(self) -> CommandId {
+        self.command(0, CMIN_AT)
+    }
+
+    /// The command that deleted or replaced it; by [`Xid::NONE`] if none has.
+    #[inline]
+    pub fn deleted(self) -> CommandId {
+        self.command(XMAX_AT, CMAX_AT)
     }
 
     /// The next version of its chain.
@@ -168,7 +180,7 @@ impl<'a> HeapPage<'a> {
     #[inline]
     pub fn version(self, number: SlotNo) -> Result<Version<'a>, Damage> {
         let slot = self.slotted.slot(number.index());
-        let slot = slot.filter(|slot| slot.tag() % tag::SUCCESSOR == tag::VERSION);
+        let slot = slot.filter(|slot| slot.tag() % tag::HEAP_ONLY == tag::VERSION);
         let slot = slot.ok_or(Damage("a row version is missing"))?;
         let parts = self.slotted.item(slot)?.split_first_chunk();
         let (header, bytes) = parts.ok_or(Damage("a row version is too short"))?;
@@ -186,7 +198,7 @@ impl<'a> HeapPage<'a> {
         std::iter::from_fn(move || {
             let slot = next.take()?;
             steps += 1;
-            let in_place = self.state(slot) == SlotState::Successor || (steps == 1 && slot == root);
+            let in_place = self.state(slot) == SlotState::HeapOnly || (steps == 1 && slot == root);
             if !in_place || steps > self.slotted.count() {
                 return Some(Err(Damage("a chain of row versions is broken")));
             }
@@ -235,7 +247,7 @@ pub(crate) fn footprint(bytes: &[u8]) -> usize {
 #[inline]
 pub(crate) fn add_version(
     page: &mut impl PageMut,
-    inserted: Stamp,
+    inserted: CommandId,
     tag: u8,
     bytes: &[u8],
 ) -> SlotNo {
@@ -249,29 +261,29 @@ pub(crate) fn add_version(
         }
     }
     let mut header = [0; VERSION_HEADER];
-    header[..DELETER_AT].copy_from_slice(&inserted.xid.0.to_le_bytes());
-    header[INSERT_OP_AT..DELETE_OP_AT].copy_from_slice(&inserted.op.to_le_bytes());
+    header[..XMAX_AT].copy_from_slice(&inserted.xid.0.to_le_bytes());
+    header[CMIN_AT..CMAX_AT].copy_from_slice(&inserted.cid.to_le_bytes());
     slotted::store(page, index, tag, &[&header, bytes]);
     SlotNo(index as u16)
 }
 
 /// Where the version in a slot that has been checked begins.
 fn version_at(page: &Page, slot: SlotNo) -> usize {
-    Slot::from_bytes(field(page, slotted::slot_at(slot.index()))).offset()
+    LinePointer::from_bytes(field(page, slotted::slot_at(slot.index()))).offset()
 }
 
 pub(crate) fn set_deleted(
     page: &mut impl PageMut,
     slot: SlotNo,
-    deleted: Stamp,
+    deleted: CommandId,
     next: Option<SlotNo>,
 ) {
     let at = version_at(page.page(), slot);
     let mut header: [u8; VERSION_HEADER] = field(page.page(), at);
-    header[DELETER_AT..INSERT_OP_AT].copy_from_slice(&deleted.xid.0.to_le_bytes());
-    header[DELETE_OP_AT..NEXT_AT].copy_from_slice(&deleted.op.to_le_bytes());
+    header[XMAX_AT..CMIN_AT].copy_from_slice(&deleted.xid.0.to_le_bytes());
+    header[CMAX_AT..NEXT_AT].copy_from_slice(&deleted.cid.to_le_bytes());
     header[NEXT_AT..].copy_from_slice(&next.map_or(0, |next| next.0 + 1).to_le_bytes());
-    page.put(at + DELETER_AT, &header[DELETER_AT..]);
+    page.put(at + XMAX_AT, &header[XMAX_AT..]);
 }
 
 /// Makes a version dead to all, its own transaction included.

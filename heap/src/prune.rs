@@ -1,21 +1,21 @@
 //! Removes dead versions from a page, and marks it all-visible when it can.
 //!
-//! Pruning touches no index, so a dead chain leaves a stub, and a page with a stub is never
+//! Pruning touches no index, so a dead chain leaves a dead line pointer, and a page with one is never
 //! all-visible (invariant 1). Versions keep their slots: a writer that has found one can rely on it.
 
-use forescan_bufmgr::slotted::{self, Slot, Slots};
+use forescan_bufmgr::slotted::{self, LinePointer, LinePointers};
 use forescan_bufmgr::{At, Damage, Pin, PinSet, Result, SlotNo, WriteLatch};
 use smallvec::SmallVec;
 
 use crate::page::{self, ALL_VISIBLE, HAS_FREE_SLOTS, HAS_GARBAGE, tag};
-use crate::{Fate, Heap, HeapPage, Horizon, Map, SlotState, Stamp, Version, Xid};
+use crate::{CommandId, Fate, Heap, HeapPage, Horizon, SlotState, Version, VisibilityMap, Xid};
 
 /// What pruning is going to do, worked out before anything is changed.
 #[derive(Default)]
 struct Plan {
-    slots: Slots,
-    /// Survivors whose deleter aborted or whose successor changed.
-    relinked: SmallVec<[(SlotNo, Stamp, Option<SlotNo>); 8]>,
+    slots: LinePointers,
+    /// Survivors whose xmax aborted or whose next version changed.
+    relinked: SmallVec<[(SlotNo, CommandId, Option<SlotNo>); 8]>,
     /// The newest transaction on which something still depends.
     unsettled: Xid,
     /// Survivors that have been deleted, though perhaps not for everybody.
@@ -50,18 +50,18 @@ impl Plan {
             match first {
                 Some(first) if first == root => {}
                 Some(first) => {
-                    plan.slots[root.index()] = Slot::new(first.index(), 0, tag::REDIRECT)
+                    plan.slots[root.index()] = LinePointer::new(first.index(), 0, tag::REDIRECT)
                 }
                 None => {
-                    plan.slots[root.index()] = Slot::new(0, 0, dead_root);
-                    // The stub is garbage still.
-                    plan.reclaimed -= u64::from(dead_root == tag::STUB);
+                    plan.slots[root.index()] = LinePointer::new(0, 0, dead_root);
+                    // The dead line pointer is garbage still.
+                    plan.reclaimed -= u64::from(dead_root == tag::DEAD);
                 }
             }
         }
-        // A successor in no chain was written by an update that did not last.
+        // A heap-only version in no chain was written by an update that did not last.
         for (slot, state) in page.slots() {
-            if state == SlotState::Successor && !chained[slot.index()] {
+            if state == SlotState::HeapOnly && !chained[slot.index()] {
                 plan.survives(page.version(slot)?, horizon);
             }
         }
@@ -72,9 +72,9 @@ impl Plan {
         let fate = horizon.fate(version);
         if let Fate::Unsettled(xid) = fate {
             self.unsettled = self.unsettled.max(xid);
-            self.deleted += u64::from(xid == version.deleted().xid);
+            self.deleted += u64::from(xid == version.xmax());
         } else if fate == Fate::Dead {
-            self.slots[version.slot.index()] = Slot::default();
+            self.slots[version.slot.index()] = LinePointer::default();
             self.reclaimed += 1;
         }
         fate != Fate::Dead
@@ -82,8 +82,8 @@ impl Plan {
 
     fn link(&mut self, version: Option<Version<'_>>, next: Option<SlotNo>, horizon: &Horizon) {
         let Some(version) = version else { return };
-        let aborted = horizon.latest().is_aborted(version.deleted().xid);
-        let deleted = if aborted { Stamp::default() } else { version.deleted() };
+        let aborted = horizon.latest().is_aborted(version.xmax());
+        let deleted = if aborted { CommandId::default() } else { version.deleted() };
         if (deleted, next) != (version.deleted(), version.next()) {
             self.relinked.push((version.slot, deleted, next));
         }
@@ -105,7 +105,7 @@ impl Heap {
         horizon: &Horizon,
         settle: bool,
     ) -> Result<Pruned> {
-        let dead_root = if self.is_indexed { tag::STUB } else { tag::FREE };
+        let dead_root = if self.is_indexed { tag::DEAD } else { tag::FREE };
         let page = HeapPage::parse(latch).at(latch.pin())?;
         let mut plan = Plan::new(page, horizon, dead_root).at(latch.pin())?;
         while plan.slots.last().is_some_and(|slot| slot.tag() == tag::FREE) {
@@ -119,7 +119,7 @@ impl Heap {
         }
         let has = |tag: u8| plan.slots.iter().any(|slot| slot.tag() == tag);
         let flag = |holds: bool, flag: u8| if holds { flag } else { 0 };
-        let flags = flag(settle && plan.unsettled == Xid::NONE && !has(tag::STUB), ALL_VISIBLE)
+        let flags = flag(settle && plan.unsettled == Xid::NONE && !has(tag::DEAD), ALL_VISIBLE)
             | flag(plan.deleted > 0, HAS_GARBAGE)
             | flag(has(tag::FREE), HAS_FREE_SLOTS);
         page::set_flags(latch, flags);
@@ -131,7 +131,8 @@ impl Heap {
 
     /// Prunes a page in passing, unless that means waiting.
     pub fn try_prune(&self, pins: &PinSet, pin: &Pin<'_>, horizon: &Horizon) -> Result<()> {
-        let (map, map_page) = (self.map(pins)?, Map::pin(pins, &self.file, pin.page())?);
+        let (map, map_page) =
+            (self.visibility_map(pins)?, VisibilityMap::pin(pins, &self.file, pin.page())?);
         let Some(mut latch) = pin.try_write() else { return Ok(()) };
         if HeapPage::parse(&latch).at(pin)?.is_worth_pruning(horizon) {
             self.remove_garbage(self.prune_latched(&mut latch, horizon, true)?.reclaimed);
@@ -140,30 +141,32 @@ impl Heap {
         Ok(())
     }
 
-    /// Vacuum's visit of a page. It frees the stubs in `unindexed`, whose index entries are gone,
-    /// prunes, and reports the stubs that remain. Returns how many deleted versions had to stay.
+    /// Vacuum's visit of a page. It frees the dead line pointers in `unindexed`, whose index
+    /// entries are gone, prunes, and reports the dead line pointers that remain. Returns how many
+    /// deleted versions had to stay.
     pub fn vacuum_page(
         &self,
         pins: &PinSet,
         pin: &Pin<'_>,
         horizon: &Horizon,
         unindexed: impl IntoIterator<Item = SlotNo>,
-        mut stub: impl FnMut(SlotNo),
+        mut on_dead: impl FnMut(SlotNo),
     ) -> Result<u64> {
-        let (map, map_page) = (self.map(pins)?, Map::pin(pins, &self.file, pin.page())?);
+        let (map, map_page) =
+            (self.visibility_map(pins)?, VisibilityMap::pin(pins, &self.file, pin.page())?);
         let mut latch = pin.write();
         if HeapPage::parse(&latch).at(pin)?.is_all_visible() {
             return Ok(0);
         }
         for slot in unindexed {
-            if HeapPage::parse(&latch).is_ok_and(|page| page.state(slot) == SlotState::Stub) {
-                slotted::set_slot(&mut latch, slot.index(), Slot::default());
+            if HeapPage::parse(&latch).is_ok_and(|page| page.state(slot) == SlotState::Dead) {
+                slotted::set_slot(&mut latch, slot.index(), LinePointer::default());
             }
         }
         let pruned = self.prune_latched(&mut latch, horizon, true);
         map.log_with(&mut latch, &map_page);
         let slots = HeapPage::parse(&latch).at(pin)?.slots();
-        slots.filter(|&(_, state)| state == SlotState::Stub).for_each(|(slot, _)| stub(slot));
+        slots.filter(|&(_, state)| state == SlotState::Dead).for_each(|(slot, _)| on_dead(slot));
         Ok(pruned?.lingering)
     }
 }

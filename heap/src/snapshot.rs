@@ -21,19 +21,19 @@ pub struct Xid(pub u64);
 impl Xid {
     /// Nobody. A version inserted by nobody was taken back by its own transaction.
     pub const NONE: Self = Self(0);
-    /// Committed before everything: the inserter of bulk-loaded rows.
+    /// Committed before everything: the xmin of bulk-loaded rows.
     pub const FROZEN: Self = Self(1);
     /// The first real transaction.
     pub const FIRST: Self = Self(2);
 }
 
-/// One operation of one transaction.
+/// One command of one transaction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Stamp {
+pub struct CommandId {
     /// The transaction.
     pub xid: Xid,
-    /// How many operations it had begun before.
-    pub op: u32,
+    /// How many commands it had begun before.
+    pub cid: u32,
 }
 
 /// The committed transactions at one moment.
@@ -98,22 +98,22 @@ impl Snapshot {
 }
 
 /// The points in its own history from which a transaction still reads. Later scans begin at later
-/// operations, so this too only grows more cautious as it ages.
+/// commands, so this too only grows more cautious as it ages.
 #[derive(Clone, Debug, Default)]
 pub struct OwnReaders {
-    /// The transaction's next operation.
-    next: Stamp,
-    /// The operations before which its open scans began.
+    /// The transaction's next command.
+    next: CommandId,
+    /// The commands before which its open scans began.
     scans: SmallVec<[u32; 4]>,
 }
 
 impl OwnReaders {
     /// Whether the transaction wrote and replaced a version, and began no open scan in between.
-    fn have_passed(&self, inserted: Stamp, deleted: Stamp) -> bool {
+    fn have_passed(&self, inserted: CommandId, deleted: CommandId) -> bool {
         inserted.xid == self.next.xid
             && deleted.xid == self.next.xid
-            && deleted.op < self.next.op
-            && !self.scans.iter().any(|&scan| inserted.op < scan && scan <= deleted.op)
+            && deleted.cid < self.next.cid
+            && !self.scans.iter().any(|&scan| inserted.cid < scan && scan <= deleted.cid)
     }
 }
 
@@ -122,19 +122,19 @@ impl OwnReaders {
 pub struct OwnScans(RefCell<Vec<(u32, Weak<Lease>)>>);
 
 impl OwnScans {
-    /// The snapshot for a scan that begins before operation `next` of the holder of `snapshot`.
-    pub fn open(&self, snapshot: &Snapshot, next: Stamp) -> Snapshot {
+    /// The snapshot for a scan that begins before command `next` of the holder of `snapshot`.
+    pub fn open(&self, snapshot: &Snapshot, next: CommandId) -> Snapshot {
         let of_scan = Some(Box::new((snapshot.clone(), self.readers(next))));
         let lease = Arc::new(Lease { view: snapshot.0.view.clone(), of_scan });
-        self.0.borrow_mut().push((next.op, Arc::downgrade(&lease)));
+        self.0.borrow_mut().push((next.cid, Arc::downgrade(&lease)));
         Snapshot(lease)
     }
 
-    /// The transaction's readers, before its operation `next`.
-    pub fn readers(&self, next: Stamp) -> OwnReaders {
+    /// The transaction's readers, before its command `next`.
+    pub fn readers(&self, next: CommandId) -> OwnReaders {
         let mut open = self.0.borrow_mut();
         open.retain(|(_, lease)| lease.strong_count() > 0);
-        let mut scans: SmallVec<_> = open.iter().map(|&(op, _)| op).collect();
+        let mut scans: SmallVec<_> = open.iter().map(|&(cid, _)| cid).collect();
         scans.dedup();
         OwnReaders { next, scans }
     }
@@ -149,22 +149,22 @@ impl Deref for Snapshot {
     }
 }
 
-/// A reader: a view, plus its own transaction's operations before `own`.
+/// A reader: a view, plus its own transaction's commands before `own`.
 #[derive(Clone, Copy)]
 pub struct Viewer<'a> {
     /// What others have done.
     pub view: &'a View,
-    /// The reader's next operation; the default for a reader that has not written.
-    pub own: Stamp,
+    /// The reader's next command; the default for a reader that has not written.
+    pub own: CommandId,
 }
 
 impl Viewer<'_> {
     #[inline]
-    fn saw(self, stamp: Stamp) -> bool {
-        if stamp.xid == self.own.xid && stamp.xid != Xid::NONE {
-            stamp.op < self.own.op
+    fn saw(self, command: CommandId) -> bool {
+        if command.xid == self.own.xid && command.xid != Xid::NONE {
+            command.cid < self.own.cid
         } else {
-            self.view.sees(stamp.xid)
+            self.view.sees(command.xid)
         }
     }
 
@@ -262,19 +262,19 @@ impl Horizon {
     /// long reader holds back only the versions that it can see. The same goes, within a
     /// transaction, for a version that lived and died between two of its scans.
     pub fn fate(&self, version: Version<'_>) -> Fate {
-        let (inserter, deleted) = (version.inserted().xid, version.deleted());
-        let (deleter, latest) = (deleted.xid, self.latest());
-        let sees_it = |view: &Arc<View>| view.sees(inserter) && !view.sees(deleter);
-        if latest.is_aborted(inserter) {
+        let (xmin, deleted) = (version.xmin(), version.deleted());
+        let (xmax, latest) = (deleted.xid, self.latest());
+        let sees_it = |view: &Arc<View>| view.sees(xmin) && !view.sees(xmax);
+        if latest.is_aborted(xmin) {
             Fate::Dead
-        } else if latest.is_aborted(deleter) {
-            if self.oldest().sees(inserter) { Fate::Settled } else { Fate::Unsettled(inserter) }
-        } else if latest.sees(deleter) && !self.views.iter().any(sees_it)
+        } else if latest.is_aborted(xmax) {
+            if self.oldest().sees(xmin) { Fate::Settled } else { Fate::Unsettled(xmin) }
+        } else if latest.sees(xmax) && !self.views.iter().any(sees_it)
             || self.own.have_passed(version.inserted(), deleted)
         {
             Fate::Dead
         } else {
-            Fate::Unsettled(deleter)
+            Fate::Unsettled(xmax)
         }
     }
 }

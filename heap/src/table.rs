@@ -5,7 +5,7 @@ use std::sync::Arc;
 use forescan_bufmgr::{At, Damage, Demand, PagedFile, PinSet, Result, ScanIo, Tid};
 
 use crate::heap::NewVersion;
-use crate::long::{self, LongRow};
+use crate::overflow::{self, LongRow};
 use crate::page::MAX_INLINE;
 use crate::{Conflict, Heap, HeapPage, Version, Writer};
 
@@ -14,7 +14,7 @@ pub struct Table {
     /// The versions that indexes point at.
     pub rows: Heap,
     /// The tails of long rows.
-    pub pieces: Heap,
+    pub overflow: Heap,
 }
 
 type Unless<T> = Result<std::result::Result<T, Conflict>>;
@@ -24,13 +24,16 @@ impl Table {
     pub const MAX_ROW: usize = (64 << 20) + (32 << 10);
 
     /// The table in these two files. Inserts fill pages to `fill_percent`.
-    pub fn new(rows: Arc<PagedFile>, pieces: Arc<PagedFile>, fill_percent: u8) -> Self {
-        Self { rows: Heap::new(rows, fill_percent, true), pieces: Heap::new(pieces, 100, false) }
+    pub fn new(rows: Arc<PagedFile>, overflow: Arc<PagedFile>, fill_percent: u8) -> Self {
+        Self {
+            rows: Heap::new(rows, fill_percent, true),
+            overflow: Heap::new(overflow, 100, false),
+        }
     }
 
     /// Both heaps.
     pub fn heaps(&self) -> [&Heap; 2] {
-        [&self.rows, &self.pieces]
+        [&self.rows, &self.overflow]
     }
 
     /// Stores a new row, and returns the TID for its index entries.
@@ -65,19 +68,19 @@ impl Table {
     fn store_tail<'a>(&'a self, writer: &mut Writer<'a>, row: &[u8]) -> Result<Option<Vec<u8>>> {
         let store = |bytes: &[u8]| {
             writer.relieve_log()?;
-            self.pieces.insert(writer, NewVersion { bytes, is_long: false })
+            self.overflow.insert(writer, NewVersion { bytes, is_long: false })
         };
-        (row.len() > MAX_INLINE).then(|| long::cut(row, store)).transpose()
+        (row.len() > MAX_INLINE).then(|| overflow::split_off_tail(row, store)).transpose()
     }
 
     fn retire<'a>(
         &'a self,
         writer: &mut Writer<'a>,
         old: Tid,
-        successor: Option<NewVersion<'_>>,
+        heap_only: Option<NewVersion<'_>>,
     ) -> Unless<bool> {
-        let outcome = self.rows.delete(writer, old, successor)?;
-        if outcome.is_err() || self.pieces.file.pages() == 0 {
+        let outcome = self.rows.delete(writer, old, heap_only)?;
+        if outcome.is_err() || self.overflow.file.pages() == 0 {
             return Ok(outcome);
         }
         let stored = {
@@ -89,15 +92,17 @@ impl Table {
         };
         let Some(stored) = stored else { return Ok(outcome) };
         let mut io = ScanIo::new(writer.pins.pool(), Demand::All);
-        for piece in self.long_row(old, &stored)?.pieces(writer.pins, &mut io, &self.pieces)? {
+        for chunk in
+            self.long_row(old, &stored)?.chunk_tids(writer.pins, &mut io, &self.overflow)?
+        {
             writer.relieve_log()?;
-            if self.pieces.delete(writer, piece, None)?.is_err() {
+            if self.overflow.delete(writer, chunk, None)?.is_err() {
                 return Err(self
-                    .pieces
+                    .overflow
                     .file
-                    .corrupt(piece.page, "a piece was deleted before its row"));
+                    .corrupt(chunk.page, "an overflow chunk was deleted before its row"));
             }
-            self.pieces.add_garbage(1);
+            self.overflow.add_garbage(1);
         }
         Ok(outcome)
     }
@@ -125,7 +130,7 @@ impl Table {
         tid: Tid,
         stored: &[u8],
     ) -> Result<Vec<u8>> {
-        self.long_row(tid, stored)?.read(pins, io, &self.pieces)
+        self.long_row(tid, stored)?.read(pins, io, &self.overflow)
     }
 }
 

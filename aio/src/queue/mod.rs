@@ -6,8 +6,8 @@
 
 mod ledger;
 mod on_demand;
+mod pending;
 mod pool;
-mod request;
 // Cargo.toml has the same condition.
 #[cfg_attr(
     not(all(
@@ -29,10 +29,10 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use ledger::Ledger;
+pub(crate) use pending::PendingRead;
+pub use pending::{Buffers, Read};
 pub use pool::QueueLease;
 pub(crate) use pool::QueuePool;
-pub(crate) use request::Request;
-pub use request::{Buffers, Read};
 use smallvec::SmallVec;
 pub(crate) use worker::Workers;
 
@@ -45,7 +45,7 @@ pub struct QueueId(pub u16);
 /// One way of carrying out reads. It finishes every request that it is given.
 pub(crate) trait Driver: Send + Sync {
     /// Takes all of `requests`.
-    fn submit(&self, requests: &mut dyn Iterator<Item = Request>);
+    fn submit(&self, requests: &mut dyn Iterator<Item = PendingRead>);
 
     /// Finishes the requests that are ready, without blocking.
     fn reap(&self) {}
@@ -55,7 +55,7 @@ pub(crate) trait Driver: Send + Sync {
     fn advance(&self, is_needless: &dyn Fn() -> bool) -> bool;
 
     /// Gives back the requests that have not started.
-    fn withdraw(&self) -> Vec<Request>;
+    fn withdraw(&self) -> Vec<PendingRead>;
 }
 
 /// A shared handle to a set of reads in flight.
@@ -92,10 +92,10 @@ impl Queue {
         }
         let Shared { ledger, driver, .. } = &*self.0;
         // Opening a file can block, so it comes before the driver takes its lock.
-        let mut requests = SmallVec::<[Request; 8]>::new();
+        let mut requests = SmallVec::<[PendingRead; 8]>::new();
         for read in reads.drain(..) {
             match read.file.descriptor() {
-                Ok(descriptor) => requests.push(Request::new(read, descriptor, ledger.issue())),
+                Ok(descriptor) => requests.push(PendingRead::new(read, descriptor, ledger.issue())),
                 Err(error) => (read.done)(read.buffers, Err(error.source)),
             }
         }
@@ -175,7 +175,7 @@ impl Shared {
 
     fn drain_before_drop(&self) {
         // A `done` may own the last handle to its disk, and must not wait for itself.
-        if !request::is_completing() {
+        if !pending::is_completing() {
             self.drain();
         }
     }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::{Driver, QueuePool, Request};
+use super::{Driver, PendingRead, QueuePool};
 use crate::disk::Options;
 use crate::os::RUN_BYTES;
 
@@ -40,7 +40,7 @@ struct State {
 }
 
 struct Queued {
-    request: Request,
+    request: PendingRead,
     wants_hint: bool,
     /// When the added latency ends, if it runs from submission as a hinted read's would.
     due: Option<Instant>,
@@ -55,7 +55,7 @@ impl Queued {
 }
 
 impl Driver for OnDemand {
-    fn submit(&self, requests: &mut dyn Iterator<Item = Request>) {
+    fn submit(&self, requests: &mut dyn Iterator<Item = PendingRead>) {
         let due = (!self.direct && !self.latency.is_zero()).then(|| Instant::now() + self.latency);
         for mut request in requests {
             let is_long = request.missing_bytes() >= RUN_BYTES;
@@ -96,7 +96,7 @@ impl Driver for OnDemand {
         true
     }
 
-    fn withdraw(&self) -> Vec<Request> {
+    fn withdraw(&self) -> Vec<PendingRead> {
         self.state.lock().queued.drain(..).map(|queued| queued.request).collect()
     }
 }

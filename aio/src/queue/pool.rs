@@ -19,14 +19,14 @@ pub(crate) struct QueuePool {
 }
 
 struct State {
-    slots: Vec<Slot>,
-    /// The slots that have no lease, the warmest last.
+    queues: Vec<PooledQueue>,
+    /// The queues that have no lease, the warmest last.
     idle: Vec<usize>,
     /// With this many queues, leases start to share.
     limit: usize,
 }
 
-struct Slot {
+struct PooledQueue {
     queue: Queue,
     leases: usize,
 }
@@ -37,18 +37,18 @@ impl QueuePool {
         make_driver: impl Fn() -> io::Result<Box<dyn Driver>> + Send + Sync + 'static,
     ) -> Arc<Self> {
         let limit = limit.min(u16::MAX.into());
-        let state = Mutex::new(State { slots: Vec::new(), idle: Vec::new(), limit });
+        let state = Mutex::new(State { queues: Vec::new(), idle: Vec::new(), limit });
         Arc::new(Self { make_driver: Box::new(make_driver), state })
     }
 
     pub(crate) fn lease(self: &Arc<Self>) -> io::Result<QueueLease> {
         let mut state = self.state.lock();
-        if state.idle.is_empty() && state.slots.len() < state.limit {
-            let index = state.slots.len();
+        if state.idle.is_empty() && state.queues.len() < state.limit {
+            let index = state.queues.len();
             match (self.make_driver)() {
                 Ok(driver) => {
                     let queue = Queue::new(QueueId(index as u16), driver);
-                    state.slots.push(Slot { queue, leases: 0 });
+                    state.queues.push(PooledQueue { queue, leases: 0 });
                     state.idle.push(index);
                 }
                 Err(error) if index == 0 => return Err(error),
@@ -59,16 +59,16 @@ impl QueuePool {
                 }
             }
         }
-        let slot = match state.idle.pop() {
-            Some(index) => &mut state.slots[index],
-            None => state.slots.iter_mut().min_by_key(|slot| slot.leases).expect("limit > 0"),
+        let pooled = match state.idle.pop() {
+            Some(index) => &mut state.queues[index],
+            None => state.queues.iter_mut().min_by_key(|pooled| pooled.leases).expect("limit > 0"),
         };
-        slot.leases += 1;
-        Ok(QueueLease { queue: slot.queue.clone(), pool: Arc::clone(self) })
+        pooled.leases += 1;
+        Ok(QueueLease { queue: pooled.queue.clone(), pool: Arc::clone(self) })
     }
 
     pub(crate) fn get(&self, id: QueueId) -> Option<Queue> {
-        self.state.lock().slots.get(id.0 as usize).map(|slot| slot.queue.clone())
+        self.state.lock().queues.get(id.0 as usize).map(|pooled| pooled.queue.clone())
     }
 
     /// Visits every queue, with the pool unlocked.
@@ -101,12 +101,12 @@ impl Drop for QueueLease {
             return;
         }
         let index = self.id().0 as usize;
-        if self.in_flight() > 0 && self.pool.state.lock().slots[index].leases == 1 {
+        if self.in_flight() > 0 && self.pool.state.lock().queues[index].leases == 1 {
             self.cancel_unstarted();
         }
         let mut state = self.pool.state.lock();
-        state.slots[index].leases -= 1;
-        if state.slots[index].leases == 0 {
+        state.queues[index].leases -= 1;
+        if state.queues[index].leases == 0 {
             state.idle.push(index);
         }
     }

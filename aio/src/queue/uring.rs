@@ -24,7 +24,7 @@ use io_uring::{EnterFlags, IoUring, opcode, squeue, types};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::{Driver, QueuePool, Request};
+use super::{Driver, PendingRead, QueuePool};
 use crate::file::is_transient;
 
 /// Each ring takes a descriptor, and about 56 KiB of the 8 MiB that a user may usually lock.
@@ -59,7 +59,7 @@ struct Ring {
 
 #[derive(Default)]
 struct Submission {
-    backlog: VecDeque<Request>,
+    backlog: VecDeque<PendingRead>,
     slots: Vec<Option<InKernel>>,
     free_slots: Vec<usize>,
     /// The tags of the entries last pushed, in order.
@@ -69,7 +69,7 @@ struct Submission {
 }
 
 struct InKernel {
-    request: Request,
+    request: PendingRead,
     _vectors: Vectors,
 }
 
@@ -82,14 +82,14 @@ struct Vectors {
 unsafe impl Send for Vectors {}
 
 /// Requests to finish once `submission` is unlocked.
-type Ended = SmallVec<[(Request, io::Result<()>); 8]>;
+type Ended = SmallVec<[(PendingRead, io::Result<()>); 8]>;
 
 impl Submission {
     fn in_kernel(&self) -> usize {
         self.slots.len() - self.free_slots.len()
     }
 
-    fn vacate(&mut self, tag: u64) -> Request {
+    fn vacate(&mut self, tag: u64) -> PendingRead {
         self.free_slots.push(tag as usize);
         self.slots[tag as usize].take().expect("a tag names a request").request
     }
@@ -135,7 +135,7 @@ impl Ring {
         }
     }
 
-    fn push(&self, state: &mut Submission, mut request: Request, fd: types::Fd) {
+    fn push(&self, state: &mut Submission, mut request: PendingRead, fd: types::Fd) {
         let (read, vectors) = describe(&mut request, fd);
         let delay = self.delay.as_deref().filter(|_| request.file().holds_pages());
         let slot = state.free_slots.pop().unwrap_or_else(|| {
@@ -224,7 +224,7 @@ impl Ring {
 }
 
 impl Driver for Ring {
-    fn submit(&self, requests: &mut dyn Iterator<Item = Request>) {
+    fn submit(&self, requests: &mut dyn Iterator<Item = PendingRead>) {
         let mut ended = Ended::new();
         let mut state = self.submission.lock();
         state.backlog.extend(requests);
@@ -252,7 +252,7 @@ impl Driver for Ring {
         true
     }
 
-    fn withdraw(&self) -> Vec<Request> {
+    fn withdraw(&self) -> Vec<PendingRead> {
         self.submission.lock().backlog.drain(..).collect()
     }
 }
@@ -273,7 +273,7 @@ impl Drop for Ring {
 }
 
 /// The entry that reads a request's missing bytes. Buffers that touch share one vector.
-fn describe(request: &mut Request, fd: types::Fd) -> (squeue::Entry, Vectors) {
+fn describe(request: &mut PendingRead, fd: types::Fd) -> (squeue::Entry, Vectors) {
     let offset = request.offset();
     let mut runs = SmallVec::<[libc::iovec; 16]>::new();
     for slice in &mut request.unfilled() {

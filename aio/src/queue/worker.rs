@@ -13,7 +13,7 @@ use std::{io, mem};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use super::{Driver, QueuePool, Request, cancelled, request};
+use super::{Driver, PendingRead, QueuePool, cancelled, pending};
 
 /// One for each read at the greatest `io_depth`.
 const MAX_THREADS: usize = 1024;
@@ -43,7 +43,7 @@ struct State {
 
 struct Job {
     queue: u64,
-    request: Request,
+    request: PendingRead,
 }
 
 impl Workers {
@@ -75,7 +75,7 @@ impl Drop for Workers {
         let threads = mem::take(&mut state.threads);
         drop(state);
         // From inside a callback, one of them would be this thread.
-        if !request::is_completing() {
+        if !pending::is_completing() {
             threads.into_iter().for_each(|thread| drop(thread.join()));
         }
     }
@@ -137,7 +137,7 @@ struct Dispatcher {
 }
 
 impl Driver for Dispatcher {
-    fn submit(&self, requests: &mut dyn Iterator<Item = Request>) {
+    fn submit(&self, requests: &mut dyn Iterator<Item = PendingRead>) {
         let mut jobs = SmallVec::<[Job; 8]>::new();
         for mut request in requests {
             if request.fill_from_cache() {
@@ -163,7 +163,7 @@ impl Driver for Dispatcher {
         false
     }
 
-    fn withdraw(&self) -> Vec<Request> {
+    fn withdraw(&self) -> Vec<PendingRead> {
         let mut state = self.crew.state.lock();
         let (mine, others): (VecDeque<_>, _) =
             state.jobs.drain(..).partition(|job| job.queue == self.queue);

@@ -13,8 +13,8 @@ const BLOCK_BYTES: usize = 4096;
 
 type Block = Arc<[u8; BLOCK_BYTES]>;
 
-/// Orders the changes of a whole disk. One operation's changes share a stamp.
-pub(super) type Stamp = u64;
+/// Orders the changes of a whole disk. One operation's changes share a serial number.
+pub(super) type Serial = u64;
 
 /// Harm done to a stored file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,7 +51,7 @@ pub enum Damage {
 /// The odds that each pending change of one file or folder reaches the device.
 #[derive(Clone, Copy)]
 pub(super) enum Fate {
-    Only(Stamp),
+    Only(Serial),
     Odds { kept: f64, junk: bool },
 }
 
@@ -65,9 +65,9 @@ impl Fate {
         Self::Odds { kept: odds[dice.rng.usize(..odds.len())], junk: dice.rng.bool() }
     }
 
-    pub fn keeps(self, stamp: Stamp, dice: &mut Dice) -> bool {
+    pub fn keeps(self, serial: Serial, dice: &mut Dice) -> bool {
         match self {
-            Self::Only(last) => stamp == last,
+            Self::Only(last) => serial == last,
             Self::Odds { kept, .. } => dice.chance(kept),
         }
     }
@@ -157,7 +157,7 @@ enum Change {
 pub(super) struct Contents {
     visible: Image,
     durable: Image,
-    pending: Vec<(Stamp, Change)>,
+    pending: Vec<(Serial, Change)>,
 }
 
 impl Contents {
@@ -169,38 +169,39 @@ impl Contents {
         self.visible.read(into, offset)
     }
 
-    pub fn resize(&mut self, len: u64, stamp: Stamp) {
+    pub fn resize(&mut self, len: u64, serial: Serial) {
         self.visible.resize(len);
-        self.pending.push((stamp, Change::Length(len)));
+        self.pending.push((serial, Change::Length(len)));
     }
 
-    pub fn write(&mut self, bytes: &[u8], offset: u64, stamp: Stamp) {
+    pub fn write(&mut self, bytes: &[u8], offset: u64, serial: Serial) {
         if bytes.is_empty() {
             return;
         }
         if offset + bytes.len() as u64 > self.len() {
-            self.resize(offset + bytes.len() as u64, stamp);
+            self.resize(offset + bytes.len() as u64, serial);
         }
         self.visible.write(bytes, offset);
         for (index, Range { start, end }) in pieces(offset, bytes.len()) {
             let range = start - start % SECTOR_BYTES..end.next_multiple_of(SECTOR_BYTES);
             let version = self.visible.blocks[index].clone().expect("it was just written");
-            self.pending.push((stamp, Change::Sectors { index, range, version }));
+            self.pending.push((serial, Change::Sectors { index, range, version }));
         }
     }
 
-    pub fn last_pending(&self) -> Option<Stamp> {
-        self.pending.last().map(|&(stamp, _)| stamp)
+    pub fn last_pending(&self) -> Option<Serial> {
+        self.pending.last().map(|&(serial, _)| serial)
     }
 
-    /// Lets `fate` decide the changes up to a stamp. Kept or lost, they are no longer pending.
-    pub fn settle(&mut self, up_to: Stamp, fate: Fate, dice: &mut Dice) {
-        let count = self.pending.partition_point(|&(stamp, _)| stamp <= up_to);
+    /// Lets `fate` decide the changes up to a serial number. Kept or lost, they are no longer
+    /// pending.
+    pub fn settle(&mut self, up_to: Serial, fate: Fate, dice: &mut Dice) {
+        let count = self.pending.partition_point(|&(serial, _)| serial <= up_to);
         let durable = &mut self.durable;
-        for (stamp, change) in self.pending.drain(..count) {
+        for (serial, change) in self.pending.drain(..count) {
             match change {
                 Change::Length(len) if len == durable.len => {}
-                Change::Length(_) if !fate.keeps(stamp, dice) => dice.fire(FaultKind::LostLength),
+                Change::Length(_) if !fate.keeps(serial, dice) => dice.fire(FaultKind::LostLength),
                 Change::Length(len) => {
                     if len > durable.len && matches!(fate, Fate::Odds { junk: true, .. }) {
                         let mut junk = vec![0; (len - durable.len) as usize];
@@ -214,7 +215,7 @@ impl Contents {
                     let sectors = range.step_by(SECTOR_BYTES);
                     let written = sectors.len();
                     let kept: smallvec::SmallVec<[_; BLOCK_BYTES / SECTOR_BYTES]> =
-                        sectors.filter(|_| fate.keeps(stamp, dice)).collect();
+                        sectors.filter(|_| fate.keeps(serial, dice)).collect();
                     if kept.len() < written {
                         dice.fire(FaultKind::LostWrite);
                     }
@@ -235,7 +236,7 @@ impl Contents {
     }
 
     pub fn lose_power(&mut self, fate: Fate, dice: &mut Dice) {
-        self.settle(Stamp::MAX, fate, dice);
+        self.settle(Serial::MAX, fate, dice);
         self.visible = self.durable.clone();
     }
 

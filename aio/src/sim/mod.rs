@@ -44,7 +44,7 @@ pub use faults::{Fault, FaultKind, Fired, Noise, Operation, PowerLoss, SyncSite}
 pub use world::Hold;
 
 use crate::disk::Disk;
-use crate::error::{Context, Result};
+use crate::error::{Result, WithPath};
 use crate::queue::QueuePool;
 use process::Process;
 use queue::SimQueue;
@@ -199,7 +199,7 @@ impl SimDisk {
     /// A file's visible bytes. This is not an I/O point.
     pub fn contents(&self, path: &Path) -> Result<Vec<u8>> {
         let storage = &mut self.0.lock().storage;
-        let file = storage.find(path).and_then(|id| storage.file(id)).context("read", path)?;
+        let file = storage.find(path).and_then(|id| storage.file(id)).with_path("read", path)?;
         let mut bytes = vec![0; file.len() as usize];
         file.read(&mut bytes, 0);
         Ok(bytes)
@@ -208,7 +208,7 @@ impl SimDisk {
     /// Damages a file behind every process's back, both visibly and durably.
     pub fn damage(&self, path: &Path, damage: Damage) -> Result<()> {
         let mut world = self.0.lock();
-        world.storage.damage(path, &damage).context("damage", path)?;
+        world.storage.damage(path, &damage).with_path("damage", path)?;
         world.dice.fire(FaultKind::Damage);
         Ok(())
     }

@@ -222,8 +222,8 @@ impl RawFile for SimFile {
     fn set_size(&self, bytes: u64) -> io::Result<()> {
         self.check_writable(bytes)?;
         let storage = &mut self.process.enter(Operation::Resize, &self.path)?.storage;
-        let stamp = storage.stamp();
-        storage.file(self.node)?.resize(bytes, stamp);
+        let serial = storage.serial();
+        storage.file(self.node)?.resize(bytes, serial);
         Ok(())
     }
 
@@ -256,8 +256,8 @@ impl RawFile for SimFile {
         if effect.is_some() && count > 0 {
             dice.fire(FaultKind::PartialWrite);
         }
-        let stamp = storage.stamp();
-        storage.file(self.node)?.write(&bytes[..count], offset, stamp);
+        let serial = storage.serial();
+        storage.file(self.node)?.write(&bytes[..count], offset, serial);
         timeline.counts.writes += 1;
         timeline.counts.bytes_written += count as u64;
         effect.map_or(Ok(count), |effect| Err(effect.error()))

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use super::faults::FaultKind;
 use super::process::Process;
 use super::world::{Held, World};
-use crate::queue::{Driver, Request};
+use crate::queue::{Driver, PendingRead};
 
 pub(super) struct SimQueue {
     process: Process,
@@ -23,7 +23,7 @@ pub(super) struct SimQueue {
 #[derive(Default)]
 struct State {
     /// By finishing time and then submission, with whether the read is on the timeline.
-    flying: BTreeMap<(Duration, u64), (Request, bool)>,
+    flying: BTreeMap<(Duration, u64), (PendingRead, bool)>,
     submitted: u64,
 }
 
@@ -68,7 +68,7 @@ impl SimQueue {
 }
 
 impl Driver for SimQueue {
-    fn submit(&self, requests: &mut dyn Iterator<Item = Request>) {
+    fn submit(&self, requests: &mut dyn Iterator<Item = PendingRead>) {
         let mut world = self.process.machine.lock();
         let is_alive = self.process.is_alive(&world);
         let World { timeline, dice, .. } = &mut *world;
@@ -117,7 +117,7 @@ impl Driver for SimQueue {
     }
 
     /// Every read has reached the device, as under `uring`.
-    fn withdraw(&self) -> Vec<Request> {
+    fn withdraw(&self) -> Vec<PendingRead> {
         Vec::new()
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use rustix::io::Errno;
 
-use super::contents::{Contents, Damage, Fate, Stamp};
+use super::contents::{Contents, Damage, Fate, Serial};
 use super::faults::{Dice, FaultKind, PowerLoss};
 
 pub(super) type NodeId = u64;
@@ -24,7 +24,7 @@ type Edit = Vec<(String, Option<NodeId>)>;
 struct Folder {
     visible: Entries,
     durable: Entries,
-    pending: Vec<(Stamp, Edit)>,
+    pending: Vec<(Serial, Edit)>,
     /// After a failed sync, later ones do nothing until the process dies.
     has_failed_sync: bool,
 }
@@ -42,18 +42,18 @@ fn apply(entries: &mut Entries, edit: &Edit) {
 pub(super) struct Storage {
     folders: BTreeMap<NodeId, Folder>,
     files: BTreeMap<NodeId, Contents>,
-    /// The last stamp given out. Node ids come from here too.
-    last_stamp: Stamp,
+    /// The last serial number given out. Node ids come from here too.
+    last_serial: Serial,
 }
 
 impl Storage {
     pub fn new() -> Self {
-        Self { folders: [(ROOT, Folder::default())].into(), files: BTreeMap::new(), last_stamp: 0 }
+        Self { folders: [(ROOT, Folder::default())].into(), files: BTreeMap::new(), last_serial: 0 }
     }
 
-    pub fn stamp(&mut self) -> Stamp {
-        self.last_stamp += 1;
-        self.last_stamp
+    pub fn serial(&mut self) -> Serial {
+        self.last_serial += 1;
+        self.last_serial
     }
 
     pub fn file(&mut self, id: NodeId) -> io::Result<&mut Contents> {
@@ -85,16 +85,16 @@ impl Storage {
         Ok((parent, name, node))
     }
 
-    fn edit(&mut self, folder: NodeId, edit: Edit, stamp: Stamp) -> io::Result<()> {
+    fn edit(&mut self, folder: NodeId, edit: Edit, serial: Serial) -> io::Result<()> {
         let folder = self.folder(folder)?;
         apply(&mut folder.visible, &edit);
-        folder.pending.push((stamp, edit));
+        folder.pending.push((serial, edit));
         Ok(())
     }
 
     fn add_name(&mut self, path: &Path) -> io::Result<NodeId> {
         let (parent, name, None) = self.locate(path)? else { return Err(Errno::EXIST.into()) };
-        let id = self.stamp();
+        let id = self.serial();
         self.edit(parent, vec![(name, Some(id))], id)?;
         Ok(id)
     }
@@ -108,7 +108,7 @@ impl Storage {
     pub fn create_file(&mut self, path: Option<&Path>) -> io::Result<NodeId> {
         let id = match path {
             Some(path) => self.add_name(path)?,
-            None => self.stamp(),
+            None => self.serial(),
         };
         self.files.insert(id, Contents::default());
         Ok(id)
@@ -129,8 +129,8 @@ impl Storage {
     pub fn remove(&mut self, path: &Path) -> io::Result<()> {
         let (parent, name, node) = self.locate(path)?;
         self.check_removable(node.ok_or(Errno::NOENT)?)?;
-        let stamp = self.stamp();
-        self.edit(parent, vec![(name, None)], stamp)
+        let serial = self.serial();
+        self.edit(parent, vec![(name, None)], serial)
     }
 
     pub fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
@@ -138,25 +138,25 @@ impl Storage {
         let (new_parent, new_name, replaced) = self.locate(to)?;
         let node = Some(node.ok_or(Errno::NOENT)?);
         replaced.map_or(Ok(()), |replaced| self.check_removable(replaced))?;
-        let stamp = self.stamp();
+        let serial = self.serial();
         if old_parent == new_parent {
-            return self.edit(old_parent, vec![(old_name, None), (new_name, node)], stamp);
+            return self.edit(old_parent, vec![(old_name, None), (new_name, node)], serial);
         }
-        self.edit(old_parent, vec![(old_name, None)], stamp)?;
-        self.edit(new_parent, vec![(new_name, node)], stamp)
+        self.edit(old_parent, vec![(old_name, None)], serial)?;
+        self.edit(new_parent, vec![(new_name, node)], serial)
     }
 
-    /// Returns the stamp up to which a sync that starts now covers changes.
-    pub fn begin_sync(&mut self, id: NodeId) -> Stamp {
-        let stamp = self.stamp();
+    /// Returns the serial number up to which a sync that starts now covers changes.
+    pub fn begin_sync(&mut self, id: NodeId) -> Serial {
+        let serial = self.serial();
         // A length is metadata, which even a failed sync does not make the kernel forget.
         if let Some(file) = self.files.get_mut(&id) {
-            file.resize(file.len(), stamp);
+            file.resize(file.len(), serial);
         }
-        stamp
+        serial
     }
 
-    pub fn end_sync(&mut self, id: NodeId, up_to: Stamp, fails: bool, dice: &mut Dice) {
+    pub fn end_sync(&mut self, id: NodeId, up_to: Serial, fails: bool, dice: &mut Dice) {
         let fate = if fails { Fate::random(dice) } else { Fate::KEPT };
         if let Some(file) = self.files.get_mut(&id) {
             file.settle(up_to, fate, dice);
@@ -164,7 +164,7 @@ impl Storage {
             // What a failed sync leaves pending, a power loss may still keep.
             folder.has_failed_sync |= fails;
             if !folder.has_failed_sync {
-                let count = folder.pending.partition_point(|&(stamp, _)| stamp <= up_to);
+                let count = folder.pending.partition_point(|&(serial, _)| serial <= up_to);
                 folder.pending.drain(..count).for_each(|(_, e)| apply(&mut folder.durable, &e));
             }
         }
@@ -190,8 +190,8 @@ impl Storage {
         }
         for folder in self.folders.values_mut() {
             let fate = fate(dice);
-            for (stamp, edit) in folder.pending.drain(..) {
-                if fate.keeps(stamp, dice) {
+            for (serial, edit) in folder.pending.drain(..) {
+                if fate.keeps(serial, dice) {
                     apply(&mut folder.durable, &edit);
                 } else {
                     dice.fire(FaultKind::LostEntry);

@@ -9,7 +9,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::operations::look_up_keys;
-use super::{Run, output_of, selects};
+use super::{Harness, output_of, selects};
 use crate::contenders::{Cache, Contender, names};
 use crate::report::{Report, cases};
 use crate::workloads::{Scale, Scan};
@@ -17,7 +17,7 @@ use crate::workloads::{Scale, Scan};
 /// The scan whose index and column the look-ups use.
 const LOOK_UP_SCAN: &str = "uncorrelated";
 
-impl Run<'_> {
+impl Harness<'_> {
     pub(super) fn instructions(&self, report: &mut Report) -> Result<()> {
         let Some(&forescan) = self.contenders.iter().find(|c| c.name() == names::FORESCAN) else {
             return Ok(());

@@ -85,14 +85,14 @@ pub fn run(plan: &Plan, all: &[Box<dyn Contender>]) -> Result<Report> {
         ensure!(known.contains(&name.as_str()), "{name} is not among {}", known.join(", "));
     }
     let contenders = all.iter().map(AsRef::as_ref);
-    let run = Run {
+    let harness = Harness {
         plan,
         scale: Scale::divided_by(plan.scale),
         disk: Disk::new(&plan.dir, plan.scale, plan.slow)?,
         contenders: contenders.filter(|c| selects(&plan.contenders, &c.name())).collect(),
     };
     for contender in all.iter().filter(|c| plan.reload.iter().any(|name| name == c.name())) {
-        disk::empty_folder(&run.disk.data().join(contender.store()))?;
+        disk::empty_folder(&harness.disk.data().join(contender.store()))?;
     }
 
     let about_scans = plan.slow.is_some() || !plan.scans.is_empty() || !plan.caches.is_empty();
@@ -102,13 +102,13 @@ pub fn run(plan: &Plan, all: &[Box<dyn Contender>]) -> Result<Report> {
     for suite in <Suite as clap::ValueEnum>::value_variants().iter().filter(|s| selects(suites, *s))
     {
         match suite {
-            Suite::Scans => run.scans(&mut report),
-            Suite::LookUps => run.look_ups(&mut report),
-            Suite::Counts => run.counts(&mut report),
-            Suite::Load => run.load(&mut report),
-            Suite::Commits => run.commits(&mut report),
-            Suite::Threads => run.threads(&mut report),
-            Suite::Instructions => run.instructions(&mut report),
+            Suite::Scans => harness.scans(&mut report),
+            Suite::LookUps => harness.look_ups(&mut report),
+            Suite::Counts => harness.counts(&mut report),
+            Suite::Load => harness.load(&mut report),
+            Suite::Commits => harness.commits(&mut report),
+            Suite::Threads => harness.threads(&mut report),
+            Suite::Instructions => harness.instructions(&mut report),
         }?;
     }
     Ok(report)
@@ -119,14 +119,14 @@ fn selects<T: PartialEq<U>, U>(filter: &[T], item: &U) -> bool {
 }
 
 /// What the suites share.
-struct Run<'a> {
+struct Harness<'a> {
     plan: &'a Plan,
     scale: Scale,
     disk: Disk,
     contenders: Vec<&'a dyn Contender>,
 }
 
-impl<'a> Run<'a> {
+impl<'a> Harness<'a> {
     fn scan_named(&self, name: &str) -> Scan {
         Scan::named(name, self.scale).expect("the suites name only scans that exist")
     }

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use anyhow::Result;
 
-use super::{Run, check, disk, load_into, timed, warm_samples};
+use super::{Harness, check, disk, load_into, timed, warm_samples};
 use crate::contenders::{Cache, Contender, Session};
 use crate::report::{Report, cases};
 use crate::workloads::{Answer, Row, Scale, Scan, mix};
@@ -15,7 +15,7 @@ pub(super) fn look_up_keys(scan: &Scan, scale: Scale) -> Vec<i64> {
     (0..scale.shrink(100_000)).map(key).collect()
 }
 
-impl Run<'_> {
+impl Harness<'_> {
     /// 100,000 random keys, of rows stored in no order.
     pub(super) fn look_ups(&self, report: &mut Report) -> Result<()> {
         let scan = self.scan_named("uncorrelated");

@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 
-use super::{Run, check, disk, selects, timed, warm_samples};
+use super::{Harness, check, disk, selects, timed, warm_samples};
 use crate::contenders::{Cache, names};
 use crate::report::Report;
 use crate::workloads::{Answer, Scan};
 
-impl Run<'_> {
+impl Harness<'_> {
     pub(super) fn scans(&self, report: &mut Report) -> Result<()> {
         for scan in Scan::all(self.scale).filter(|scan| selects(&self.plan.scans, &scan.name)) {
             let right = scan.answer();

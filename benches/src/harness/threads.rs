@@ -9,7 +9,7 @@ use std::{fs, path::Path, thread, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::{Run, check, load_into, timed};
+use super::{Harness, check, load_into, timed};
 use crate::contenders::{Cache, Contender, Session, names};
 use crate::report::{Report, cases};
 use crate::workloads::{Answer, Scale, Scan};
@@ -18,7 +18,7 @@ use crate::workloads::{Answer, Scale, Scan};
 const SCAN: &str = "uncorrelated";
 const SCANS_EACH: usize = 10;
 
-impl Run<'_> {
+impl Harness<'_> {
     pub(super) fn threads(&self, report: &mut Report) -> Result<()> {
         let Some(&contender) = self.contenders.iter().find(|c| c.name() == names::FORESCAN) else {
             return Ok(());

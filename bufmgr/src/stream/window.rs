@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::policy::{Forming, PAGES_PER_READ};
 use crate::frame::FrameId;
 use crate::frames::{Frames, Unwanted};
-use crate::pin_counts::PinCounts;
+use crate::refcounts::PrivateRefcounts;
 use crate::{FileId, PageId, PageNo};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,7 +40,7 @@ struct PageRequest {
 
 pub(super) struct Window {
     file: FileId,
-    entries: PinCounts<Entry>,
+    entries: PrivateRefcounts<Entry>,
     /// The requests that the consumer has not reached, in order.
     requests: VecDeque<PageRequest>,
     /// The page of the last request that it did reach, and may still be on.
@@ -58,7 +58,7 @@ impl Window {
     pub(super) fn new(file: FileId) -> Self {
         Self {
             file,
-            entries: PinCounts::default(),
+            entries: PrivateRefcounts::default(),
             requests: VecDeque::new(),
             current: None,
             reached: 0,

@@ -1,6 +1,6 @@
-//! Pins, glimpses and the read stream, driven by hand.
+//! Pins, optimistic reads and the read stream, driven by hand.
 
-mod glimpses;
+mod optimistic_reads;
 mod stream;
 
 use std::path::Path;

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::TablePath;
 use crate::console;
 use crate::settings::Settings;
-use crate::syntax::{self, Key, Names};
+use crate::syntax::{self, KeyColumns, Names};
 
 /// Build an index of a table
 #[derive(clap::Args)]
@@ -21,7 +21,7 @@ pub struct CreateIndex {
 
     /// The columns of the key, as in 'a,b desc'
     #[arg(long, value_name = "COLUMNS", value_parser = syntax::key)]
-    on: Key,
+    on: KeyColumns,
 
     /// Columns to keep in the index besides, so that scans of them need not read the table
     #[arg(long, value_name = "COLUMNS", value_parser = syntax::names)]

@@ -65,7 +65,7 @@ const QUERIES: [Query; 4] = [
 ];
 
 /// What one scan found, and what it took.
-struct Run {
+struct TimedScan {
     rows: u64,
     sum: i64,
     time: Duration,
@@ -153,7 +153,7 @@ fn compare(title: &str, settings: &Settings, folder: &Path) -> Result<()> {
     line(["", "rows", "prefetch off", "waits", "prefetch on", "waits", "speed-up"])?;
     for query in &QUERIES {
         let [off, on] = query.off_and_on(settings, folder, [None, None])?;
-        let ms = |run: &Run| format!("{:.1} ms", run.time.as_secs_f64() * 1e3);
+        let ms = |run: &TimedScan| format!("{:.1} ms", run.time.as_secs_f64() * 1e3);
         let number = |number| HumanCount(number).to_string();
         line([
             query.name,
@@ -174,7 +174,7 @@ fn draw(path: &Path, settings: &Settings, folder: &Path) -> Result<()> {
     let [off, on] = query.off_and_on(settings, folder, recordings.each_ref().map(Some))?;
     let runs = [(false, off), (true, on)].into_iter().zip(recordings).map(
         |((prefetch, run), recording)| {
-            trace::Run::new(&with_prefetch(settings, prefetch), recording, Some(run.stats))
+            trace::Traced::new(&with_prefetch(settings, prefetch), recording, Some(run.stats))
         },
     );
     trace::write(path, &format!("A cold index scan of {}", query.name), &runs.collect::<Vec<_>>())?;
@@ -192,7 +192,7 @@ impl Query {
         settings: &Settings,
         folder: &Path,
         [of_off, of_on]: [Option<&Recording>; 2],
-    ) -> Result<[Run; 2]> {
+    ) -> Result<[TimedScan; 2]> {
         let with = |prefetch| with_prefetch(settings, prefetch);
         let off = with(false).read(folder, |db| self.time(db, u64::MAX, SCAN_TIME, of_off))?;
         let on = with(true).read(folder, |db| self.time(db, off.rows, Duration::MAX, of_on))?;
@@ -207,7 +207,7 @@ impl Query {
         limit: u64,
         patience: Duration,
         recording: Option<&Recording>,
-    ) -> Result<Run> {
+    ) -> Result<TimedScan> {
         let index = db.open_table("orders")?.open_index(self.index)?;
         for pages in [index.pages(), index.table().pages()] {
             match pages.evict_everywhere() {
@@ -231,6 +231,6 @@ impl Query {
                 break;
             }
         }
-        Ok(Run { rows: count, sum, time: start.elapsed(), stats: rows.stats() })
+        Ok(TimedScan { rows: count, sum, time: start.elapsed(), stats: rows.stats() })
     }
 }

@@ -14,7 +14,7 @@ Examples:
   forescan inspect shop orders --index by_customer --page 1
 
 Page 0 of a table maps the others, and its rows begin on page 1. Page 1 of an index is its root.
-A row version's stamp, such as 7.2, is a transaction and the number of an operation within it.")]
+An xmin or xmax such as 7.2 is a transaction and the id of a command within it.")]
 pub struct Inspect {
     #[command(flatten)]
     path: TablePath,

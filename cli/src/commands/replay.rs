@@ -78,7 +78,7 @@ impl Replay {
             }
         };
         if let Some(path) = &self.trace {
-            let run = trace::Run::new(settings, recording, Some(stats.clone()));
+            let run = trace::Traced::new(settings, recording, Some(stats.clone()));
             trace::write(path, &format!("Replay of {name}"), &[run])?;
         }
         console::result(format_args!(

@@ -131,7 +131,7 @@ impl Scan {
                 outcome => Some(outcome?),
             };
             if let Some(recording) = recording {
-                let drawn = trace::Run::new(settings, recording, stats.clone());
+                let drawn = trace::Traced::new(settings, recording, stats.clone());
                 traced.push(if runs > 1 { drawn.numbered(run + 1) } else { drawn });
             }
             let Some(stats) = stats else { break };

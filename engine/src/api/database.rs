@@ -162,7 +162,7 @@ impl Database {
     pub fn open_table(&self, name: &str) -> Result<Table> {
         let table = self.storage().table(name)?;
         // So that index-only scans never wait for it. If it is damaged, whatever needs it says so.
-        let _ = table.heap.rows.map(&PinSet::new(&self.storage().pool));
+        let _ = table.heap.rows.visibility_map(&PinSet::new(&self.storage().pool));
         Ok(Table::untyped_from(self, table))
     }
 

@@ -5,7 +5,7 @@ mod values;
 use std::fmt;
 
 use forescan_bufmgr::{At, Page, PageNo, PagedFile, Pin, PinSet, page};
-use forescan_heap::{HeapPage, Map, describe_map};
+use forescan_heap::{HeapPage, VisibilityMap, describe_map};
 
 use crate::{Column, Error, Index, Result, Table};
 
@@ -42,9 +42,9 @@ impl<R> Table<R> {
         let pins = PinSet::new(&db.storage().pool);
         let pin = pin_existing(&pins, heap.file(), number, ("table", self.name()))?;
         // A damaged map should not hide a sound page.
-        let map = heap.map(&pins).ok();
+        let map = heap.visibility_map(&pins).ok();
         let latch = pin.read();
-        if Map::owns(pin.page()) {
+        if VisibilityMap::owns(pin.page()) {
             let lines = describe_map(&latch, pin.page(), heap.file().pages()).at(&pin)?;
             return Ok(PageReport([header(heap.file(), &pin, &latch, "map"), lines].concat()));
         }

@@ -23,10 +23,10 @@ use std::sync::Arc;
 
 pub use batches::{ColumnBatch, ColumnBatches, ColumnData, ColumnValues};
 pub use cursor::Cursor;
-use forescan_heap::Stamp;
+use forescan_heap::CommandId;
 pub use join::{Join, JoinKind};
 pub use replay::Replay;
-use request::{Purpose, Request};
+use request::{Purpose, ScanSpec};
 pub use rows::Rows;
 use rows::Running;
 pub use stats::Stats;
@@ -102,7 +102,7 @@ pub(crate) mod sealed {
 #[must_use = "nothing is read until the scan is opened"]
 pub struct Scan<R = Record> {
     table: Table<R>,
-    request: Request,
+    request: ScanSpec,
 }
 
 impl<R> Scan<R> {
@@ -110,15 +110,15 @@ impl<R> Scan<R> {
         db: &Database,
         snapshot: forescan_heap::Snapshot,
         source: &impl Scannable<R>,
-        transaction: Option<(Stamp, Arc<Shared>)>,
+        transaction: Option<(CommandId, Arc<Shared>)>,
     ) -> Self {
         let (table, index) = source.parts();
         let readable = db.check_readable(snapshot.serial, table, index);
         let index = index.map(|index| index.state().clone());
-        let request = Request {
+        let request = ScanSpec {
             has_rows: matches!(readable, Ok(true)),
             error: readable.err(),
-            ..Request::new(db, snapshot, transaction, index)
+            ..ScanSpec::new(db, snapshot, transaction, index)
         };
         Self { table: table.clone(), request }
     }

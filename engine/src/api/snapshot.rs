@@ -1,7 +1,7 @@
 //! Snapshots, for reading.
 
 use forescan_bufmgr::{Lsn, PinSet};
-use forescan_heap::{Snapshots, Stamp, View, Viewer, Xid};
+use forescan_heap::{CommandId, Snapshots, View, Viewer, Xid};
 
 use crate::kernel::look_up::LookUp;
 use crate::{Database, Index, Key, Result, Row, Scan, Scannable};
@@ -44,7 +44,7 @@ impl Snapshot {
         let (storage, table) = (self.db.storage(), index.table().state());
         let snapshots = &storage.transactions.snapshots;
         let (pins, viewer) =
-            (&PinSet::new(&storage.pool), Viewer { view: &self.view, own: Stamp::default() });
+            (&PinSet::new(&storage.pool), Viewer { view: &self.view, own: CommandId::default() });
         index.table().get(|layout, fields, row| {
             let look_up =
                 LookUp { snapshots, pins, viewer, scans: None, reads: None, table, layout, fields };

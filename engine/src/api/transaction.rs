@@ -181,7 +181,7 @@ impl Transaction {
     /// Starts to describe a scan of an index or a table. It will see this transaction's changes so
     /// far and none that come later, and fails once the transaction has ended.
     pub fn scan<R>(&self, source: &impl Scannable<R>) -> Scan<R> {
-        let own = (self.state.stamp(), self.state.shared.clone());
+        let own = (self.state.command_id(), self.state.shared.clone());
         let mut scan = Scan::new(&self.db, self.state.open_scan(), source, Some(own));
         let (table, index) = source.parts();
         if let Err(error) = self.enter(table, index) {
@@ -223,7 +223,7 @@ fn update_row<R: Row>(
 impl std::fmt::Debug for Transaction {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Transaction")
-            .field("writes", &self.state.stamp().op)
+            .field("writes", &self.state.command_id().cid)
             .finish_non_exhaustive()
     }
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use forescan_bufmgr::{At, PageNo, PageSequence, PinSet, Tid};
-use forescan_heap::{Heap, HeapPage, SlotState, Snapshot, Stamp, Viewer};
+use forescan_heap::{CommandId, Heap, HeapPage, SlotState, Snapshot, Viewer};
 use forescan_index::{SortedEntries, split_entry};
 
 use super::Storage;
@@ -87,7 +87,7 @@ impl Storage {
 
     fn check_heap(&self, table: &TableState, heap: &Heap, report: &mut CheckReport) -> Result<()> {
         let (pins, problems_before) = (PinSet::new(&self.pool), report.problems.len());
-        if !report.note(heap.map(&pins).map(drop).map_err(Error::from))? {
+        if !report.note(heap.visibility_map(&pins).map(drop).map_err(Error::from))? {
             return Ok(());
         }
         let mut meter = self.meter("checking pages", &table.name, heap.pages().count() as u64);
@@ -177,10 +177,10 @@ impl Storage {
         next.map_or(duplicate.map_err(unfit), |wanted| Err(missing(&wanted, last_leaf).into()))
     }
 
-    /// The exact number of dead versions and stubs.
+    /// The exact number of dead versions and dead line pointers.
     pub(crate) fn count_dead_rows(&self, table: &TableState) -> Result<u64> {
         let (pins, heap) = (PinSet::new(&self.pool), &table.heap.rows);
-        let map = heap.map(&pins)?;
+        let map = heap.visibility_map(&pins)?;
         let untidy = heap.pages().filter(|&page| !map.view().is_all_visible(page));
         let (mut pages, mut dead) = (PageSequence::new(&pins, heap.file(), untidy), 0);
         while let Some(pin) = pages.next_pin()? {
@@ -202,13 +202,13 @@ fn leads_to_unseen_chain(
     snapshot: &Snapshot,
 ) -> forescan_bufmgr::Result<bool> {
     let file = table.heap.rows.file();
-    if tid.page.0 >= file.pages() || forescan_heap::Map::owns(tid.page) {
+    if tid.page.0 >= file.pages() || forescan_heap::VisibilityMap::owns(tid.page) {
         return Ok(false);
     }
     let pin = pins.pin(file, tid.page)?;
     let latch = pin.read();
     let page = HeapPage::parse(&latch).at(&pin)?;
     let visible =
-        page.visible(tid.slot, Viewer { view: snapshot, own: Stamp::default() }).at(&pin)?;
-    Ok(visible.is_none() && !matches!(page.state(tid.slot), SlotState::Free | SlotState::Successor))
+        page.visible(tid.slot, Viewer { view: snapshot, own: CommandId::default() }).at(&pin)?;
+    Ok(visible.is_none() && !matches!(page.state(tid.slot), SlotState::Free | SlotState::HeapOnly))
 }

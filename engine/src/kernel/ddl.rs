@@ -11,7 +11,7 @@ use forescan_aio::Mode;
 use forescan_btree::BTree;
 use forescan_bufmgr::{FileId, PagedFile, Pool, Role};
 use forescan_executor::{HeapScan, HeapSelection, Plan, Scan, ScanStats};
-use forescan_heap::{Datum, Snapshot, Stamp};
+use forescan_heap::{CommandId, Datum, Snapshot};
 use forescan_index::{AccessMethod, Direction, Sorted, SortedEntries, Sorter};
 use parking_lot::{MutexGuard, RwLockWriteGuard};
 
@@ -241,7 +241,7 @@ impl Storage {
         snapshot: Snapshot,
     ) -> Scan {
         let (reader, layout) =
-            (self.reader(snapshot, Stamp::default()), table.shape().layout.clone());
+            (self.reader(snapshot, CommandId::default()), table.shape().layout.clone());
         let plan = Plan {
             reader,
             table: table.heap.clone(),

@@ -44,7 +44,7 @@ pub(crate) struct TableEntry {
     pub(crate) schema: Schema,
     pub(crate) fill_factor: u8,
     pub(crate) rows: u64,
-    /// The file of rows and the file of pieces, each with its count of garbage.
+    /// The file of rows and the file of overflow chunks, each with its count of garbage.
     pub(crate) heaps: [(FileEntry, u64); 2],
     pub(crate) indexes: Vec<IndexEntry>,
 }

@@ -211,10 +211,10 @@ fn holds_database(disk: &Disk, folder: &Path, names: &[String], may_create: bool
 
 fn open_table(pool: &Pool, mode: Mode, entry: &TableEntry) -> Result<TableState> {
     let open = |file: FileEntry, role| pool.open_file(file.id, role, mode, file.pages);
-    let [(rows, _), (pieces, _)] = entry.heaps;
+    let [(rows, _), (overflow, _)] = entry.heaps;
     let heap = forescan_heap::Table::new(
         open(rows, Role::Heap)?,
-        open(pieces, Role::Heap)?,
+        open(overflow, Role::Heap)?,
         entry.fill_factor,
     );
     heap.heaps().iter().zip(entry.heaps).for_each(|(heap, (_, garbage))| heap.add_garbage(garbage));

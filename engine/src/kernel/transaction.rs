@@ -22,7 +22,7 @@ pub(crate) use commit::Transactions;
 pub use conflict::ConflictReport;
 use conflict::Loss;
 use forescan_bufmgr::{FileId, PinSet, Tid};
-use forescan_heap::{Chunk, Field, Layout, OwnScans, Stamp, Viewer, Xid};
+use forescan_heap::{Chunk, CommandId, Field, Layout, OwnScans, Viewer, Xid};
 use forescan_index::KeyRange;
 pub(crate) use operation::Old;
 use parking_lot::Mutex;
@@ -44,7 +44,7 @@ pub(crate) struct TransactionState {
     pub(crate) durability: Durability,
     /// [`Xid::NONE`] until the first write, and again after the end.
     xid: Xid,
-    op: u32,
+    cid: u32,
     scans: OwnScans,
     tables: RefCell<Vec<Used>>,
     writes: KeySet,
@@ -153,7 +153,7 @@ impl TransactionState {
             shared,
             durability: storage.settings.durability,
             xid: Xid::NONE,
-            op: 0,
+            cid: 0,
             scans: OwnScans::default(),
             tables: RefCell::default(),
             writes: KeySet::default(),
@@ -212,7 +212,7 @@ impl TransactionState {
 
     /// The snapshot for a scan that sees this transaction's changes so far, and none that come later.
     pub(crate) fn open_scan(&self) -> forescan_heap::Snapshot {
-        self.scans.open(&self.snapshot, self.stamp())
+        self.scans.open(&self.snapshot, self.command_id())
     }
 
     pub(crate) fn look_up<'a>(
@@ -224,7 +224,7 @@ impl TransactionState {
         LookUp {
             snapshots: &self.storage.transactions.snapshots,
             pins: &self.pins,
-            viewer: Viewer { view: &self.snapshot, own: self.stamp() },
+            viewer: Viewer { view: &self.snapshot, own: self.command_id() },
             scans: Some(&self.scans),
             reads: self.shared.reads.as_ref(),
             table,
@@ -254,8 +254,8 @@ impl TransactionState {
         }))
     }
 
-    pub(crate) fn stamp(&self) -> Stamp {
-        Stamp { xid: self.xid, op: self.op }
+    pub(crate) fn command_id(&self) -> CommandId {
+        CommandId { xid: self.xid, cid: self.cid }
     }
 
     #[inline]

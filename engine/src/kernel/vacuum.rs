@@ -19,7 +19,8 @@ use crate::Result;
 /// Vacuum is due when there is a dead row for this many live ones. Random churn leaves a third of
 /// each leaf empty as it is, so more garbage would take a table past twice its live size.
 const LIVE_PER_DEAD: u64 = 10;
-/// Besides that, this many versions or pieces are allowed, so that a small table is left in peace.
+/// Besides that, this many versions or overflow chunks are allowed, so that a small table is left
+/// in peace.
 const LEAST_GARBAGE: [u64; 2] = [128, 16];
 /// Fresh rows need vacuum too, to be marked all-visible for index-only scans.
 const LEAST_INSERTS: u64 = 10_000;
@@ -60,7 +61,7 @@ impl Debt {
 
 impl TableState {
     fn garbage_allowed(&self) -> [u64; 2] {
-        let sizes = [self.rows.load(Relaxed), self.heap.pieces.file().pages().into()];
+        let sizes = [self.rows.load(Relaxed), self.heap.overflow.file().pages().into()];
         [0, 1].map(|heap| LEAST_GARBAGE[heap] + sizes[heap] / LIVE_PER_DEAD)
     }
 
@@ -69,9 +70,9 @@ impl TableState {
     }
 
     /// For a transaction that has added `new_rows`, and replaced this many of its own versions.
-    pub(crate) fn is_worth_own_vacuum(&self, [rows, pieces]: [u64; 2], new_rows: u64) -> bool {
+    pub(crate) fn is_worth_own_vacuum(&self, [rows, overflow]: [u64; 2], new_rows: u64) -> bool {
         let allowed = self.garbage_allowed().map(|allowed| allowed + new_rows / LIVE_PER_DEAD);
-        rows >= allowed[0] || pieces >= allowed[1]
+        rows >= allowed[0] || overflow >= allowed[1]
     }
 
     #[inline]
@@ -171,43 +172,45 @@ impl Storage {
         own: &OwnReaders,
         report: bool,
     ) -> Result<u64> {
-        let (map, horizon) =
-            (heap.map(pins)?, self.transactions.snapshots.horizon().with_own(own.clone()));
+        let (map, horizon) = (
+            heap.visibility_map(pins)?,
+            self.transactions.snapshots.horizon().with_own(own.clone()),
+        );
         let untidy = || heap.pages().filter(|&page| !map.view().is_all_visible(page));
         let mut meter =
             report.then(|| self.meter("vacuuming", &table.name, untidy().count() as u64));
-        let (mut pages, mut stubs, mut lingering) =
+        let (mut pages, mut dead, mut lingering) =
             (PageSequence::new(pins, heap.file(), untidy()), Vec::new(), 0);
         while let Some(pin) = pages.next_pin()? {
             let page = pin.page();
             lingering +=
-                heap.vacuum_page(pins, &pin, &horizon, [], |slot| stubs.push(Tid { page, slot }))?;
+                heap.vacuum_page(pins, &pin, &horizon, [], |slot| dead.push(Tid { page, slot }))?;
             drop(pin);
-            if size_of_val(&stubs[..]) >= self.settings.work_memory {
+            if size_of_val(&dead[..]) >= self.settings.work_memory {
                 pages.stop();
-                self.free_stubs(table, pins, &std::mem::take(&mut stubs))?;
+                self.free_dead_pointers(table, pins, &std::mem::take(&mut dead))?;
             }
             self.pace_writer()?;
             meter.iter_mut().for_each(|meter| meter());
         }
-        self.free_stubs(table, pins, &stubs)?;
+        self.free_dead_pointers(table, pins, &dead)?;
         map.rewind_search();
         Ok(lingering)
     }
 
-    /// `stubs` is sorted.
-    fn free_stubs(&self, table: &TableState, pins: &PinSet, stubs: &[Tid]) -> Result<()> {
-        if stubs.is_empty() {
+    /// `dead` is sorted.
+    fn free_dead_pointers(&self, table: &TableState, pins: &PinSet, dead: &[Tid]) -> Result<()> {
+        if dead.is_empty() {
             return Ok(());
         }
         pause::point("vacuum: before indexes");
         for index in &table.shape().indexes {
-            index.index.method.bulk_delete(pins, &|tid| stubs.binary_search(&tid).is_ok())?;
+            index.index.method.bulk_delete(pins, &|tid| dead.binary_search(&tid).is_ok())?;
             self.pace_writer()?;
         }
         pause::point("vacuum: before freeing slots");
         let (heap, horizon) = (&table.heap.rows, self.transactions.snapshots.horizon());
-        let by_page = || stubs.chunk_by(|a, b| a.page == b.page);
+        let by_page = || dead.chunk_by(|a, b| a.page == b.page);
         let mut pages =
             PageSequence::new(pins, heap.file(), by_page().map(|on_page| on_page[0].page));
         for on_page in by_page() {

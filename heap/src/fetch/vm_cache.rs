@@ -11,7 +11,7 @@ use arrayvec::ArrayVec;
 use forescan_bufmgr::{Result, ScanIo, Tid};
 
 use super::{Fetch, FetchPlan, Fetched, MOST_ROWS};
-use crate::{Chunk, Map};
+use crate::{Chunk, VisibilityMap};
 
 /// A VM bit for each item of one batch. By default none is set.
 #[derive(Default)]
@@ -30,7 +30,7 @@ impl VmCache {
     }
 
     /// Reads the bit of each TID's page.
-    pub fn read(&mut self, map: &Map, tids: &[Tid]) {
+    pub fn read(&mut self, map: &VisibilityMap, tids: &[Tid]) {
         self.clear();
         let view = map.view();
         // With no early exit, the loop is tighter.

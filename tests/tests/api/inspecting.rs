@@ -26,7 +26,7 @@ fn named(id: u64, name: &str) -> Item {
 }
 
 #[test]
-fn a_chain_grows_and_becomes_a_redirect_a_stub_and_a_free_slot() {
+fn a_chain_grows_and_becomes_a_redirect_a_dead_pointer_and_a_free_slot() {
     let (_sim, db) = simulated();
     let mut loader = db.load::<Item>("items").unwrap();
     [named(1, "a"), named(2, "b")].iter().for_each(|row| loader.push(row).unwrap());
@@ -42,7 +42,7 @@ fn a_chain_grows_and_becomes_a_redirect_a_stub_and_a_free_slot() {
         [
             r#"0 version 8150 42 bulk load 2.0 running 2 (1, "a")"#,
             r#"1 version 8108 42 bulk load - - (2, "b")"#,
-            r#"2 successor 8066 42 2.0 running - - (1, "c")"#,
+            r#"2 heap-only 8066 42 2.0 running - - (1, "c")"#,
         ]
     );
     assert_eq!([field(page(), "vm bit"), field(page(), "last writer")], ["clear", "2"]);
@@ -54,11 +54,11 @@ fn a_chain_grows_and_becomes_a_redirect_a_stub_and_a_free_slot() {
     let mut tx = db.begin().unwrap();
     tx.delete(&by_id, 1).unwrap();
     drop(tx);
-    assert_eq!(slots(page())[2], r#"2 successor 8108 42 2.0 3.0 aborted - (1, "c")"#);
+    assert_eq!(slots(page())[2], r#"2 heap-only 8108 42 2.0 3.0 aborted - (1, "c")"#);
 
     db.write(|tx| tx.delete(&by_id, 1)).unwrap();
     assert_eq!(db.snapshot().scan(&by_id).collect().unwrap(), [named(2, "b")]);
-    assert_eq!(slots(page())[0], "0 stub");
+    assert_eq!(slots(page())[0], "0 dead");
     assert_eq!(slots(by_id.inspect_page(2)), ["1 8178 14 (1,0) (1) dead", "2 8164 14 (1,1) (2)"]);
     db.vacuum().unwrap();
     assert_eq!([&slots(page())[0], &field(page(), "vm bit")], ["0 free", "set"]);
@@ -73,7 +73,7 @@ fn a_long_row_shows_what_its_head_holds() {
     }
     let slots = slots(items.inspect_page(1));
     assert!(slots[0].ends_with(&format!("(1, \"{}\"... 200 bytes)", "é".repeat(24))), "{slots:?}");
-    assert!(slots[1].ends_with("(2, in pieces), a long row of 20017 bytes"), "{slots:?}");
+    assert!(slots[1].ends_with("(2, in overflow chunks), a long row of 20017 bytes"), "{slots:?}");
 }
 
 /// An index on one column, descending or not, with `copies` rows for each of `values`.

@@ -126,7 +126,7 @@ fn recovery_mends_a_damaged_page_or_leaves_it_to_be_named() {
         }
         mended += usize::from(problems.is_empty());
     }
-    assert!(mended > 0, "the log holds whole pages");
+    assert!(mended > 0, "the log holds full-page images");
 }
 
 #[test]

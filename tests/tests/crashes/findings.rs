@@ -1,7 +1,7 @@
 //! What the fuzzers have found, each as a case of its own.
 
 use forescan_aio::sim::SimDisk;
-use forescan_bufmgr::slotted::{Slot, slot_at};
+use forescan_bufmgr::slotted::{LinePointer, slot_at};
 use forescan_bufmgr::{Tid, page};
 
 use crate::forgery::{exercise, forge_manifest, forge_page};
@@ -39,7 +39,7 @@ fn a_table_that_claims_more_pages_than_a_file_can_have_is_refused() {
 #[test]
 fn an_entry_that_leads_to_the_highest_page_number_is_an_error() {
     let (sim, (id, mut leaf)) = (CLOSED.sim.fork(0), CLOSED.pages[&Kind::Leaf][0]);
-    let first = Slot::from_bytes(page::field(&leaf, slot_at(1)));
+    let first = LinePointer::from_bytes(page::field(&leaf, slot_at(1)));
     leaf[first.offset() + first.size() - Tid::SIZE..][..4].fill(0xFF);
     forge_page(&sim, id, leaf);
     assert!(exercise(sim, 0).unwrap() > 0);

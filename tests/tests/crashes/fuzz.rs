@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use forescan_aio::sim::SimDisk;
-use forescan_bufmgr::slotted::{self, Slot};
+use forescan_bufmgr::slotted::{self, LinePointer};
 use forescan_bufmgr::{PAGE_SIZE, Page, PageId, page};
 use forescan_tests::seeds;
 
@@ -78,12 +78,12 @@ fn any_page(kinds: &[Kind], random: &mut Rng) -> (PageId, Page) {
     *random.choice(pages).unwrap()
 }
 
-fn any_slot(page: &Page, random: &mut Rng) -> (usize, Slot) {
+fn any_slot(page: &Page, random: &mut Rng) -> (usize, LinePointer) {
     let index = random.usize(..slotted::count(page).clamp(1, 200));
-    (index, Slot::from_bytes(page::field(page, slotted::slot_at(index))))
+    (index, LinePointer::from_bytes(page::field(page, slotted::slot_at(index))))
 }
 
-fn item(page: &mut Page, slot: Slot) -> &mut [u8] {
+fn item(page: &mut Page, slot: LinePointer) -> &mut [u8] {
     &mut page[slot.offset()..PAGE_SIZE.min(slot.offset() + slot.size())]
 }
 
@@ -103,10 +103,10 @@ fn mutate_page(page: &mut Page, random: &mut Rng) {
             let forged = [
                 other,
                 slot.with_tag(random.u8(..16)),
-                Slot::new(random.usize(..8), 0, random.u8(..4)),
-                Slot::new(random.usize(..PAGE_SIZE), size, tag),
-                Slot::new(offset, random.usize(..32), tag),
-                Slot::new(offset, random.usize(..PAGE_SIZE), tag),
+                LinePointer::new(random.usize(..8), 0, random.u8(..4)),
+                LinePointer::new(random.usize(..PAGE_SIZE), size, tag),
+                LinePointer::new(offset, random.usize(..32), tag),
+                LinePointer::new(offset, random.usize(..PAGE_SIZE), tag),
             ];
             slotted::set_slot(page, index, random.choice(forged).unwrap());
         }
@@ -135,7 +135,7 @@ fn rows() {
         let (_, slot) = any_slot(page, random);
         mutate_item(item(page, slot), random);
     };
-    let kinds = [Kind::Heap, Kind::Heap, Kind::Heap, Kind::Piece, Kind::Leaf];
+    let kinds = [Kind::Heap, Kind::Heap, Kind::Heap, Kind::Overflow, Kind::Leaf];
     fuzz("rows", |random| forge_pages(&kinds, random, edit));
 }
 

@@ -11,7 +11,7 @@ use forescan_tests::{FOLDER, builder};
 
 const SCHEMA: &str =
     "id:i64,tag:text,body:bytes,n:i32?,x:f64,on:bool,day:date,at:timestamp?,cost:decimal(2)";
-const PIECES: FileId = FileId(2);
+const OVERFLOW: FileId = FileId(2);
 
 /// Closed, so that its files hold everything.
 pub static CLOSED: LazyLock<Specimen> = LazyLock::new(|| Specimen::new(true));
@@ -21,7 +21,7 @@ pub static KILLED: LazyLock<Specimen> = LazyLock::new(|| Specimen::new(false));
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Heap,
-    Piece,
+    Overflow,
     Map,
     Leaf,
     Inner,
@@ -33,7 +33,7 @@ pub enum Kind {
 impl Kind {
     pub const ALL: [Self; 8] = {
         use Kind::*;
-        [Heap, Piece, Map, Leaf, Inner, Root, TreeMeta, Free]
+        [Heap, Overflow, Map, Leaf, Inner, Root, TreeMeta, Free]
     };
 
     fn of(id: PageId, page: &Page) -> Self {
@@ -41,7 +41,7 @@ impl Kind {
         match (page[5], page[6]) {
             _ if is(PageKind::HeapMap) => Self::Map,
             _ if is(PageKind::TreeMeta) => Self::TreeMeta,
-            _ if is(PageKind::Heap) && id.file() == PIECES => Self::Piece,
+            _ if is(PageKind::Heap) && id.file() == OVERFLOW => Self::Overflow,
             _ if is(PageKind::Heap) => Self::Heap,
             _ if id.page() == PageNo(1) => Self::Root,
             (1, _) => Self::Free,

@@ -14,7 +14,7 @@ pub(super) fn of_row(shape: &Shape, row: &[u8], is_long: bool) -> Result<String,
     let columns = shape.layout.fields().iter().zip(shape.schema.columns());
     let values = columns.map(|(field, column)| match field.read(row, shape.layout.defaults()) {
         Ok(datum) => Ok(brief(ValueRef::from_datum(datum, column.ty()))),
-        Err(_) if is_long => Ok("in pieces".into()),
+        Err(_) if is_long => Ok("in overflow chunks".into()),
         Err(damage) => Err(damage),
     });
     Ok(format!("({})", values.collect::<Result<Vec<_>, _>>()?.join(", ")))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use forescan_bufmgr::{FileId, Listener};
 use forescan_executor::{Condition, HeapScan, HeapSelection, IndexScan, IndexSelection, Input};
 use forescan_executor::{Plan, Ranges, ReadObserver, ScanStats, Selection};
-use forescan_heap::Stamp;
+use forescan_heap::CommandId;
 use forescan_index::{Direction, KeyRange};
 
 use super::rows::{Running, ScanContext};
@@ -19,9 +19,9 @@ use crate::{Database, Error, Result, RowRef, Value};
 pub(super) type Filter = Box<dyn FnMut(RowRef<'_>) -> Result<bool> + Send>;
 
 /// All that has been said about a scan, apart from its table and row type.
-pub(super) struct Request {
+pub(super) struct ScanSpec {
     pub(super) snapshot: forescan_heap::Snapshot,
-    pub(super) transaction: Option<(Stamp, Arc<Shared>)>,
+    pub(super) transaction: Option<(CommandId, Arc<Shared>)>,
     pub(super) index: Option<Arc<IndexState>>,
     /// In place of one index, an AND or an OR of several.
     pub(super) combined: Option<Selection>,
@@ -103,12 +103,12 @@ impl ReadObserver for Observer {
     }
 }
 
-impl Request {
+impl ScanSpec {
     /// A scan of all of an index, or else of its table.
     pub(super) fn new(
         db: &Database,
         snapshot: forescan_heap::Snapshot,
-        transaction: Option<(Stamp, Arc<Shared>)>,
+        transaction: Option<(CommandId, Arc<Shared>)>,
         index: Option<Arc<IndexState>>,
     ) -> Self {
         Self {

@@ -7,7 +7,7 @@ use forescan_index::KeyRange;
 use parking_lot::Mutex;
 
 use super::request::Filter;
-use super::{Request, Scan};
+use super::{Scan, ScanSpec};
 use crate::{Error, Result};
 
 const MOST_PARTS: usize = 4096;
@@ -41,7 +41,7 @@ impl<R> Scan<R> {
     pub fn split(mut self, parts: usize) -> Result<Vec<Self>> {
         self.request.check()?;
         Error::check_size(parts, MOST_PARTS, || "the number of parts of a scan".into())?;
-        let Request { limit, limit_each, listener, .. } = &self.request;
+        let ScanSpec { limit, limit_each, listener, .. } = &self.request;
         if parts == 0 {
             return Err(Error::invalid("a scan cannot be split into no parts"));
         } else if limit.is_some() || limit_each.is_some() || listener.is_some() {
@@ -57,7 +57,7 @@ impl<R> Scan<R> {
         let request = &self.request;
         let scan_of = |part| Self {
             table: self.table.clone(),
-            request: Request {
+            request: ScanSpec {
                 part: Some(part),
                 conditions: request.conditions.clone(),
                 filter: filter.clone().map(|filter| {
@@ -67,7 +67,7 @@ impl<R> Scan<R> {
                 to_the_end: request.to_the_end,
                 has_rows: request.has_rows,
                 spent: std::mem::take(&mut spent),
-                ..Request::new(
+                ..ScanSpec::new(
                     &request.db,
                     request.snapshot.clone(),
                     request.transaction.clone(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use forescan_executor::Selection;
 
-use super::{Request, Scan};
+use super::{Scan, ScanSpec};
 use crate::{Error, Result};
 
 impl<R> Scan<R> {
@@ -51,7 +51,7 @@ impl<R> Scan<R> {
         mut other: Scan<T>,
         join: fn(Box<[Selection; 2]>) -> Selection,
     ) -> Self {
-        let stamp = |request: &Request| {
+        let command_id = |request: &ScanSpec| {
             let transaction = request.transaction.as_ref();
             (request.snapshot.serial, transaction.map(|(own, shared)| (*own, Arc::as_ptr(shared))))
         };
@@ -59,7 +59,7 @@ impl<R> Scan<R> {
             Err(Error::invalid(
                 "`and` and `or` need two scans of one table: use `join` for two tables",
             ))
-        } else if stamp(&self.request) != stamp(&other.request) {
+        } else if command_id(&self.request) != command_id(&other.request) {
             Err(Error::invalid(
                 "`and` and `or` need two scans from one snapshot, with no write between them",
             ))
@@ -74,7 +74,7 @@ impl<R> Scan<R> {
     }
 }
 
-impl Request {
+impl ScanSpec {
     /// Takes out all that says which rows are wanted, to be one side of an AND or an OR.
     fn take_side(&mut self) -> Result<Selection> {
         self.check()?;

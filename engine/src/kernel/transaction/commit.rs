@@ -244,7 +244,11 @@ impl Transactions {
     }
 
     /// For a checkpoint: marks the redo point, and gives the status and `also` as of exactly then.
-    pub(crate) fn cut<T>(&self, log: &Wal, also: impl FnOnce() -> T) -> (Lsn, CommitStatus, T) {
+    pub(crate) fn mark_redo_point<T>(
+        &self,
+        log: &Wal,
+        also: impl FnOnce() -> T,
+    ) -> (Lsn, CommitStatus, T) {
         let state = self.state.lock();
         let undecided = state
             .running

@@ -66,7 +66,7 @@ impl Drop for TransactionState {
         if self.has_turn || !self.signed_in.is_empty() {
             storage.transactions.turns.leave(&self.shared);
         }
-        if self.op > 0 && !std::thread::panicking() {
+        if self.cid > 0 && !std::thread::panicking() {
             // Our own snapshot must not hold vacuum back.
             self.snapshot = storage.transactions.snapshots.latest();
             storage.after_transaction(tables.iter().map(|used| &*used.table));

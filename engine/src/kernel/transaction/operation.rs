@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use forescan_bufmgr::{At, Damage, Tid, pause};
-use forescan_heap::{Conflict, Datum, HeapPage, Stamp, Viewer, Writer, Xid};
+use forescan_heap::{CommandId, Conflict, Datum, HeapPage, Viewer, Writer, Xid};
 use forescan_index::{KeyRange, increment};
 use smallvec::SmallVec;
 
@@ -25,7 +25,7 @@ pub(crate) struct Old<'r> {
 }
 
 /// A row's keys in one index, as places in a shared buffer.
-struct Keys {
+struct KeyChange {
     old: Range<usize>,
     new: Range<usize>,
     /// The length of the new key's unique part, if it has one.
@@ -75,7 +75,7 @@ impl TransactionState {
             table.gate.read()
         });
         let used = self.use_table(table)?;
-        Error::check_size(self.op as usize + 1, u32::MAX as usize - 1, || {
+        Error::check_size(self.cid as usize + 1, u32::MAX as usize - 1, || {
             "the number of a transaction's writes".into()
         })?;
         let shape = table.shape();
@@ -107,7 +107,7 @@ impl TransactionState {
             self.shared.xid.store(self.xid.0, Relaxed);
         }
         let outcome = self.apply(table, &shape, &keys, old.map(|old| old.version), has_new);
-        self.op += 1;
+        self.cid += 1;
         let own_garbage = outcome?;
 
         let used = &mut self.tables.get_mut()[used];
@@ -132,7 +132,7 @@ impl TransactionState {
     /// Nobody else can tell which of the versions that a transaction has itself replaced are dead, so
     /// a long one clears up for itself.
     fn vacuum_own_garbage(&mut self, table: &Arc<TableState>) -> Result<()> {
-        let (storage, next) = (&self.storage, self.stamp());
+        let (storage, next) = (&self.storage, self.command_id());
         let used = self.tables.get_mut().iter_mut().find(|used| Arc::ptr_eq(&used.table, table));
         let Some(used) = used.filter(|used| used.own_garbage != [0; 2]) else { return Ok(()) };
         let new_rows = used.counts.added.saturating_sub(used.counts.removed);
@@ -148,12 +148,12 @@ impl TransactionState {
         &self,
         table: &TableState,
         shape: &Shape,
-        keys: &[Keys],
+        keys: &[KeyChange],
         old: Option<Tid>,
         has_new: bool,
     ) -> Result<[u64; 2]> {
         let snapshots = &self.storage.transactions.snapshots;
-        let mut writer = Writer::new(&self.pins, snapshots, self.stamp(), &self.scans);
+        let mut writer = Writer::new(&self.pins, snapshots, self.command_id(), &self.scans);
         let mut attempt = || {
             let same_keys =
                 keys.iter().all(|keys| self.keys[keys.old.clone()] == self.keys[keys.new.clone()]);
@@ -192,7 +192,7 @@ impl TransactionState {
         &self,
         table: &TableState,
         index: &IndexState,
-        keys: &Keys,
+        keys: &KeyChange,
         tid: Tid,
     ) -> Result<()> {
         let key = &self.keys[keys.new.clone()];
@@ -224,7 +224,7 @@ impl TransactionState {
             let latch = pin.read();
             let page = HeapPage::parse(&latch).at(&pin)?;
             let rival = self.rival(page, root).at(&pin)?;
-            let horizon = || snapshots.horizon().with_own(self.scans.readers(self.stamp()));
+            let horizon = || snapshots.horizon().with_own(self.scans.readers(self.command_id()));
             if rival.is_none() && page.is_dead(root.slot, &horizon()) {
                 dead.push(root);
             }
@@ -243,19 +243,20 @@ impl TransactionState {
     fn rival(&self, page: HeapPage<'_>, root: Tid) -> std::result::Result<Option<Rival>, Damage> {
         // Taken under the latch, so that it knows of every transaction that the page has heard of.
         let now = self.storage.transactions.snapshots.latest();
-        let viewer = Viewer { view: &self.snapshot, own: Stamp { xid: self.xid, op: self.op + 1 } };
+        let viewer =
+            Viewer { view: &self.snapshot, own: CommandId { xid: self.xid, cid: self.cid + 1 } };
         for version in page.chain(root.slot) {
             let version = version?;
-            let (inserter, deleter) = (version.inserted().xid, version.deleted().xid);
+            let (xmin, xmax) = (version.xmin(), version.xmax());
             if viewer.sees(version) {
-                return Ok(Some(if now.is_aborted(deleter) {
+                return Ok(Some(if now.is_aborted(xmax) {
                     Rival::Visible
                 } else {
-                    Rival::Concurrent(deleter)
+                    Rival::Concurrent(xmax)
                 }));
             }
-            if !now.is_aborted(inserter) && deleter != self.xid && !now.sees(deleter) {
-                return Ok(Some(Rival::Concurrent(inserter)));
+            if !now.is_aborted(xmin) && xmax != self.xid && !now.sees(xmax) {
+                return Ok(Some(Rival::Concurrent(xmin)));
             }
         }
         Ok(None)
@@ -272,7 +273,7 @@ fn encode_keys(
     shape: &Shape,
     [old, new]: [&[Datum<'_>]; 2],
     buffer: &mut Vec<u8>,
-    all: &mut SmallVec<[Keys; 4]>,
+    all: &mut SmallVec<[KeyChange; 4]>,
 ) -> Result<()> {
     buffer.clear();
     for index in &shape.indexes {
@@ -287,7 +288,7 @@ fn encode_keys(
         let unique = unique.filter(|_| index.definition.is_unique);
         let is_held = unique
             .is_some_and(|length| buffer[old.clone()].starts_with(&buffer[new.clone()][..length]));
-        all.push(Keys { old, new, unique, is_held });
+        all.push(KeyChange { old, new, unique, is_held });
     }
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! Checks glimpses against writers and eviction under thousands of thread schedules, with shuttle.
+//! Checks optimistic reads against writers and eviction under thousands of thread schedules, with
+//! shuttle.
 //!
 //! shuttle runs every atomic operation in one order, so this checks the protocol, not its fences.
 
@@ -90,10 +91,10 @@ fn change(frame: &Frame) {
     frame.latch.open(&frame.latch.read());
 }
 
-fn glimpse(frame: &Frame, number: u8) {
+fn read_optimistically(frame: &Frame, number: u8) {
     let pages = [OpenPage { frame, id: page_id(number) }];
-    let Some(glimpse) = Glimpse::of(&pages) else { return };
-    for page in glimpse.pages() {
+    let Some(read) = OptimisticRead::of(&pages) else { return };
+    for page in read.pages() {
         // The compiler must not assume what is being tested.
         let read = || *std::hint::black_box(page).first_chunk::<3>().unwrap();
         let first = read();
@@ -108,7 +109,7 @@ fn two_readers_meet_a_change_and_an_eviction() {
     load(&frames, 1);
     let readers = [(); 2].map(|()| {
         let frames = frames.clone();
-        thread::spawn(move || (0..3).for_each(|_| glimpse(&frames[ONLY_FRAME], 1)))
+        thread::spawn(move || (0..3).for_each(|_| read_optimistically(&frames[ONLY_FRAME], 1)))
     });
     change(&frames[ONLY_FRAME]);
     load(&frames, 2);
@@ -116,7 +117,7 @@ fn two_readers_meet_a_change_and_an_eviction() {
 }
 
 #[test]
-fn no_schedule_shows_a_glimpse_a_changing_or_wrong_page() {
+fn no_schedule_shows_an_optimistic_read_a_changing_or_wrong_page() {
     Runner::new(RandomScheduler::new_from_seed(1, 3000), Default::default())
         .run(two_readers_meet_a_change_and_an_eviction);
     Runner::new(PctScheduler::new_from_seed(1, 4, 3000), Default::default())

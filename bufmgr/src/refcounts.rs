@@ -22,13 +22,13 @@ struct Place<V> {
 }
 
 /// A count and a value for each page in use.
-pub(crate) struct PinCounts<V> {
+pub(crate) struct PrivateRefcounts<V> {
     /// A power of two of them. A page is at its home, or after it with no gap between.
     places: SmallVec<[Place<V>; ARRAY_LEN]>,
     len: usize,
 }
 
-impl<V: Copy + Default> Default for PinCounts<V> {
+impl<V: Copy + Default> Default for PrivateRefcounts<V> {
     #[inline]
     fn default() -> Self {
         Self { places: SmallVec::from_buf([Self::vacant(); ARRAY_LEN]), len: 0 }
@@ -50,7 +50,7 @@ fn probe<V>(places: &[Place<V>], page: PageId) -> usize {
     index
 }
 
-impl<V: Copy + Default> PinCounts<V> {
+impl<V: Copy + Default> PrivateRefcounts<V> {
     #[inline]
     fn vacant() -> Place<V> {
         Place { page: PageId::NONE, uses: 0, value: V::default() }
@@ -142,7 +142,7 @@ mod tests {
         for (seed, pages) in [(1, 9), (2, 100), (3, 3000)] {
             let mut random = fastrand::Rng::with_seed(seed);
             let numbers: Vec<_> = (0..pages).map(|_| random.u32(..)).collect();
-            let (mut counts, mut model) = (PinCounts::default(), BTreeMap::new());
+            let (mut counts, mut model) = (PrivateRefcounts::default(), BTreeMap::new());
             for step in 0..40_000 {
                 let number = numbers[random.usize(..pages)];
                 let page = PageId::new(FileId(1), PageNo(number));

@@ -26,7 +26,7 @@ pub struct Read {
 }
 
 /// A submitted [`Read`], and how far it has come.
-pub(crate) struct Request {
+pub(crate) struct PendingRead {
     read: Read,
     descriptor: Descriptor,
     filled: usize,
@@ -36,7 +36,7 @@ pub(crate) struct Request {
 
 type Slices<'a> = SmallVec<[IoSliceMut<'a>; 16]>;
 
-impl Request {
+impl PendingRead {
     pub(super) fn new(read: Read, descriptor: Descriptor, ticket: Ticket) -> Self {
         let total = read.buffers.iter().map(|buffer| buffer.len()).sum();
         Self { read, descriptor, filled: 0, total, ticket }

@@ -1,11 +1,11 @@
-//! A glimpse holds no pin and no latch, and must be as safe as both.
+//! An optimistic read holds no pin and no latch, and must be as safe as both.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 use std::time::Duration;
 
-use forescan_bufmgr::{Glimpse, OpenPage, PageNo, PagedFile, PinSet};
+use forescan_bufmgr::{OpenPage, OptimisticRead, PageNo, PagedFile, PinSet};
 
 use crate::file;
 
@@ -15,31 +15,31 @@ fn open<'a>(pins: &'a PinSet, file: &PagedFile, page: u32) -> OpenPage<'a> {
     pins.find_open(file, PageNo(page), 0).unwrap()
 }
 
-fn glimpsed(pages: &[OpenPage<'_>]) -> Vec<u8> {
-    Glimpse::of(pages).unwrap().pages().map(|page| page[8191]).collect()
+fn read_optimistically(pages: &[OpenPage<'_>]) -> Vec<u8> {
+    OptimisticRead::of(pages).unwrap().pages().map(|page| page[8191]).collect()
 }
 
 #[test]
-fn a_glimpse_ends_at_the_first_page_that_has_been_latched_for_writing() {
+fn an_optimistic_read_ends_at_the_first_page_that_has_been_latched_for_writing() {
     let (_, pool, file) = file(16);
     let pins = PinSet::new(&pool);
     let pages = [5, 6, 7].map(|page| open(&pins, &file, page));
-    assert_eq!((glimpsed(&pages), pool.pins()), (vec![5, 6, 7], 0));
+    assert_eq!((read_optimistically(&pages), pool.pins()), (vec![5, 6, 7], 0));
     drop(pins.pin(&file, PageNo(6)).unwrap().write());
-    assert_eq!(glimpsed(&pages), [5]);
+    assert_eq!(read_optimistically(&pages), [5]);
     assert!(pins.find_open(&file, PageNo(6), 0).is_none());
 }
 
 #[test]
-fn a_frame_that_has_gone_to_another_page_is_not_glimpsed() {
+fn a_frame_that_has_gone_to_another_page_is_not_read_optimistically() {
     let (_, pool, file) = file(1);
     let pins = PinSet::new(&pool);
     let (stale, fresh) = (open(&pins, &file, 5), open(&pins, &file, 6));
-    assert_eq!((glimpsed(&[stale]), glimpsed(&[fresh])), (vec![], vec![6]));
+    assert_eq!((read_optimistically(&[stale]), read_optimistically(&[fresh])), (vec![], vec![6]));
 }
 
 #[test]
-fn writers_and_evictions_wait_for_a_glimpse() {
+fn writers_and_evictions_wait_for_an_optimistic_read() {
     let write = |pins: &PinSet, file: &PagedFile| drop(pins.pin(file, PageNo(5)).unwrap().write());
     let evict = |pins: &PinSet, file: &PagedFile| pins.pool().evict(file, 5..6).unwrap();
     for disturb in [write, evict] {
@@ -47,8 +47,8 @@ fn writers_and_evictions_wait_for_a_glimpse() {
         let pins = PinSet::new(&pool);
         let pages = [open(&pins, &file, 5)];
         thread::scope(|scope| {
-            let glimpse = Glimpse::of(&pages).unwrap();
-            let page = glimpse.pages().next().unwrap();
+            let read = OptimisticRead::of(&pages).unwrap();
+            let page = read.pages().next().unwrap();
             scope.spawn(|| {
                 disturb(&PinSet::new(&pool), &file);
                 is_done.store(true, SeqCst);

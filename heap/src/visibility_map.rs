@@ -1,4 +1,5 @@
-//! One byte for each heap page: whether it is all-visible (the VM), and about how much room it has.
+//! The visibility map (VM), which is the free space map too. It has one byte for each heap page:
+//! whether the page is all-visible, and about how much room it has.
 //!
 //! The bytes are stored in the heap's own file, where every 8,176th page maps itself and those
 //! after it. A copy stays in memory, so that an index-only scan can read it while it holds a leaf
@@ -47,16 +48,16 @@ pub(crate) fn room(entry: u8) -> usize {
 }
 
 /// The copy in memory.
-pub struct Map {
+pub struct VisibilityMap {
     entries: RwLock<Vec<AtomicU8>>,
     /// Pages before this were too full when last tried.
     search_from: AtomicU32,
 }
 
 /// The map, held still in size for many quick look-ups.
-pub struct MapView<'a>(RwLockReadGuard<'a, Vec<AtomicU8>>);
+pub struct VisibilityMapView<'a>(RwLockReadGuard<'a, Vec<AtomicU8>>);
 
-impl MapView<'_> {
+impl VisibilityMapView<'_> {
     /// The page's VM bit.
     #[inline]
     pub fn is_all_visible(&self, page: PageNo) -> bool {
@@ -64,7 +65,7 @@ impl MapView<'_> {
     }
 }
 
-impl Map {
+impl VisibilityMap {
     /// Whether a page of a heap file belongs to the map, rather than holding rows.
     #[inline]
     pub fn owns(page: PageNo) -> bool {
@@ -86,8 +87,8 @@ impl Map {
 
     /// For look-ups. Latch no page while it is held.
     #[inline]
-    pub fn view(&self) -> MapView<'_> {
-        MapView(self.entries.read())
+    pub fn view(&self) -> VisibilityMapView<'_> {
+        VisibilityMapView(self.entries.read())
     }
 
     /// Updates the copy in memory. The caller holds the page's write latch.

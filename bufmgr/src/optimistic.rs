@@ -2,14 +2,15 @@
 //!
 //! A pin and a latch are four writes to the frame's cache line. When threads scan the same pages,
 //! those lines spend their time moving between cores. So a reader may *open* a page that it expects
-//! nobody to change, and later readers *glimpse* it, writing only to a notice of their own:
+//! nobody to change, and later readers read it *optimistically*, writing only to hazard pointers
+//! of their own:
 //!
 //! ```text
 //!  reader                              writer, or eviction
-//!  put the frames on a notice          take the latch, and close the page
+//!  set hazard pointers                 take the latch, and close the page
 //!  ─────── fence ───────               ─────── fence ───────
-//!  read those that are still open      wait until no notice names the frame
-//!  take the notice down                change the bytes
+//!  read those that are still open      wait until no hazard pointer names the frame
+//!  clear the hazard pointers           change the bytes
 //! ```
 //!
 //! Whichever fence comes second sees the other side's write, so the two never overlap. Closing is
@@ -28,15 +29,16 @@ use crate::{Page, PageId, page};
 #[cfg(test)]
 pub(crate) mod schedules;
 
-/// The most pages in one glimpse.
-pub const MOST_GLIMPSED: usize = 32;
+/// The most pages in one optimistic read.
+pub const MOST_OPTIMISTIC_PAGES: usize = 32;
 
-/// One for each glimpse under way in the process. A reader that finds none free takes latches.
+/// One for each optimistic read under way in the process. A reader that finds none free takes
+/// latches.
 #[cfg(not(test))]
-static NOTICES: [Notice; 64] = [const { Notice::blank() }; 64];
+static HAZARDS: [HazardPointers; 64] = [const { HazardPointers::blank() }; 64];
 #[cfg(test)]
 shuttle::lazy_static! {
-    static ref NOTICES: [Notice; 2] = [const { Notice::blank() }; 2];
+    static ref HAZARDS: [HazardPointers; 2] = [const { HazardPointers::blank() }; 2];
 }
 
 #[cfg(not(test))]
@@ -45,30 +47,34 @@ fn next_thread() -> usize {
     THREADS.fetch_add(1, Relaxed)
 }
 
-/// All threads then compete for the same notice.
+/// All threads then compete for the same set of hazard pointers.
 #[cfg(test)]
 fn next_thread() -> usize {
     0
 }
 
 #[repr(align(64))]
-struct Notice {
-    /// How many of `latches` count. Zero means that the notice is free.
+struct HazardPointers {
+    /// How many of `latches` count. Zero means that the set is free.
     len: AtomicUsize,
-    latches: [AtomicUsize; MOST_GLIMPSED],
+    latches: [AtomicUsize; MOST_OPTIMISTIC_PAGES],
 }
 
-impl Notice {
+impl HazardPointers {
     const fn blank() -> Self {
-        Self { len: AtomicUsize::new(0), latches: [const { AtomicUsize::new(0) }; MOST_GLIMPSED] }
+        Self {
+            len: AtomicUsize::new(0),
+            latches: [const { AtomicUsize::new(0) }; MOST_OPTIMISTIC_PAGES],
+        }
     }
 
     /// Each thread tries a different one first, which so stays in its own core's cache.
     #[inline]
     fn claim(len: usize) -> Option<&'static Self> {
-        thread_local!(static FIRST: usize = next_thread() % NOTICES.len());
-        let (earlier, later) = NOTICES.split_at(FIRST.with(|first| *first));
-        let claim = |notice: &&Self| notice.len.compare_exchange(0, len, Acquire, Relaxed).is_ok();
+        thread_local!(static FIRST: usize = next_thread() % HAZARDS.len());
+        let (earlier, later) = HAZARDS.split_at(FIRST.with(|first| *first));
+        let claim =
+            |hazards: &&Self| hazards.len.compare_exchange(0, len, Acquire, Relaxed).is_ok();
         later.iter().chain(earlier).find(claim)
     }
 
@@ -78,7 +84,7 @@ impl Notice {
     }
 }
 
-/// Guards a frame's bytes: a reader-writer lock whose writers also wait for glimpses.
+/// Guards a frame's bytes: a reader-writer lock whose writers also wait for optimistic reads.
 pub(crate) struct Latch {
     bytes: RwLock<Buffer>,
     /// Set only while nobody may change the bytes, and cleared only under the write lock.
@@ -114,14 +120,14 @@ impl Latch {
         guard
     }
 
-    /// Gives up rather than wait, for the lock or for a glimpse.
+    /// Gives up rather than wait, for the lock or for an optimistic read.
     pub(crate) fn try_write(&self) -> Option<RwLockWriteGuard<'_, Buffer>> {
         let guard = self.bytes.try_write()?;
         if self.is_open() {
             self.is_open.store(false, Relaxed);
             fence(SeqCst);
-            if NOTICES.iter().any(|notice| notice.names(self)) {
-                // The next writer must wait for that glimpse too.
+            if HAZARDS.iter().any(|hazards| hazards.names(self)) {
+                // The next writer must wait for that optimistic read too.
                 self.is_open.store(true, Release);
                 return None;
             }
@@ -134,7 +140,7 @@ impl Latch {
         self.is_open.load(Acquire)
     }
 
-    /// Allows glimpses, until the next write.
+    /// Allows optimistic reads, until the next write.
     #[inline]
     pub(crate) fn open(&self, held: &RwLockReadGuard<'_, Buffer>) {
         assert!(
@@ -148,8 +154,8 @@ impl Latch {
     fn close(&self) {
         self.is_open.store(false, Relaxed);
         fence(SeqCst);
-        for notice in NOTICES.iter() {
-            while notice.names(self) {
+        for hazards in HAZARDS.iter() {
+            while hazards.names(self) {
                 yield_now();
             }
         }
@@ -174,22 +180,23 @@ impl OpenPage<'_> {
 ///
 /// Writers and evictors wait for it while they hold locks of their own. So its holder must not wait
 /// for any lock, nor bring in a page; and it must be dropped, not forgotten.
-pub struct Glimpse<'a> {
-    notice: &'static Notice,
+pub struct OptimisticRead<'a> {
+    hazards: &'static HazardPointers,
     pages: &'a [OpenPage<'a>],
 }
 
-impl<'a> Glimpse<'a> {
-    /// A glimpse of up to [`MOST_GLIMPSED`] pages, if there are any and a notice is free.
+impl<'a> OptimisticRead<'a> {
+    /// An optimistic read of up to [`MOST_OPTIMISTIC_PAGES`] pages, if there are any and hazard
+    /// pointers are free.
     #[inline]
     pub fn of(pages: &'a [OpenPage<'a>]) -> Option<Self> {
-        let pages = pages.get(..pages.len().clamp(1, MOST_GLIMPSED))?;
-        let notice = Notice::claim(pages.len())?;
-        for (address, page) in notice.latches.iter().zip(pages) {
+        let pages = pages.get(..pages.len().clamp(1, MOST_OPTIMISTIC_PAGES))?;
+        let hazards = HazardPointers::claim(pages.len())?;
+        for (address, page) in hazards.latches.iter().zip(pages) {
             address.store(page.frame.latch.address(), Release);
         }
         fence(SeqCst);
-        Some(Self { notice, pages })
+        Some(Self { hazards, pages })
     }
 
     /// The pages, as far as the first that has been closed since it was found.
@@ -199,15 +206,15 @@ impl<'a> Glimpse<'a> {
             // In this order: once the frame is seen open, it cannot be given to another page.
             let is_ours = frame.latch.is_open() && frame.page() == id;
             // SAFETY: the latch was open after the fence, so no writer had it then, and any later
-            // one sees the notice and waits in `close` until `self` is dropped.
+            // one sees the hazard pointer and waits in `close` until `self` is dropped.
             is_ours.then(|| page::as_page(unsafe { &*frame.latch.bytes.data_ptr() }))
         })
     }
 }
 
-impl Drop for Glimpse<'_> {
+impl Drop for OptimisticRead<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.notice.len.store(0, Release);
+        self.hazards.len.store(0, Release);
     }
 }
