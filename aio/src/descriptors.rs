@@ -15,9 +15,9 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 
-use crate::disk::FileSystem;
 use crate::error::is_out_of_descriptors;
 use crate::file::{Content, Mode, RawFile};
+use crate::file_system::FileSystem;
 use crate::os::Origin;
 
 /// An open file. It is closed when its last owner lets go.

@@ -2,18 +2,14 @@
 //!
 //! A failure of the first step has changed nothing that matters, so its caller can go on.
 
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 
 use crate::disk::Disk;
 use crate::error::{Result, WithPath};
 use crate::file::{Content, File, Mode};
-
-/// What the operating system and the simulator each provide for an open folder.
-pub(crate) trait RawDir: Send + Sync {
-    fn sync(&self, caller: &'static Location<'static>) -> io::Result<()>;
-}
+use crate::file_system::RawDir;
 
 /// An open folder.
 pub struct Dir {

@@ -8,83 +8,12 @@ use std::{fmt, io};
 use parking_lot::Mutex;
 
 use crate::descriptors::Descriptors;
-use crate::dir::RawDir;
 use crate::error::{Result, WithPath};
-use crate::file::{Content, File, Mode, RawFile};
+use crate::file::{Content, File, Mode};
+use crate::file_system::{FileSystem, Lock, LockMode};
+use crate::options::{Method, Options};
 use crate::os::OsFileSystem;
 use crate::queue::{Queue, QueueId, QueueLease, QueuePool, Workers};
-
-/// How queued reads are carried out.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Method {
-    /// `Uring` where the kernel allows it, and otherwise `Worker`.
-    #[default]
-    Auto,
-    /// Linux's io_uring.
-    Uring,
-    /// Blocking reads on a pool of threads.
-    Worker,
-    /// Blocking reads on the thread that waits for them.
-    Sync,
-}
-
-/// How a real disk reads and writes page files.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// How queued reads are carried out.
-    pub method: Method,
-    /// Whether to bypass the operating system's cache.
-    pub direct: bool,
-    /// Whether the kernel may guess what to read after short reads too. An engine that prefetches
-    /// knows better.
-    pub kernel_read_ahead: bool,
-    /// Added to every read, to imitate a slower device. Delays overlap wherever reads would:
-    /// always, except under [`Method::Sync`] with direct I/O.
-    pub latency: Duration,
-}
-
-/// Who else may hold a lock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LockMode {
-    /// Other shared holders.
-    Shared,
-    /// Nobody.
-    Exclusive,
-}
-
-/// A lock on a folder or a file, released on drop.
-pub struct Lock {
-    _held: Box<dyn Send + Sync>,
-}
-
-impl Lock {
-    pub(crate) fn new(held: impl Send + Sync + 'static) -> Self {
-        Self { _held: Box::new(held) }
-    }
-}
-
-impl fmt::Debug for Lock {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Lock")
-    }
-}
-
-/// What the operating system and the simulator each provide.
-pub(crate) trait FileSystem: Send + Sync {
-    fn now(&self) -> Duration;
-    fn random(&self) -> u64;
-    /// How many descriptors the process may have open.
-    fn descriptor_limit(&self) -> u64;
-    fn create_dir(&self, path: &Path) -> io::Result<()>;
-    fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
-    fn remove(&self, path: &Path) -> io::Result<()>;
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
-    fn open_dir(&self, dir: &Path) -> io::Result<Box<dyn RawDir>>;
-    fn lock(&self, dir: &Path, mode: LockMode) -> io::Result<Option<Lock>>;
-    fn lock_file(&self, path: &Path, mode: LockMode) -> io::Result<Option<Lock>>;
-    fn open(&self, path: &Path, mode: Mode, content: Content) -> io::Result<Box<dyn RawFile>>;
-    fn open_nameless(&self, dir: &Path) -> io::Result<Box<dyn RawFile>>;
-}
 
 /// A shared handle to a file system. Dropping the last one waits for the reads in flight.
 #[derive(Clone)]

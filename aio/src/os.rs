@@ -23,10 +23,10 @@ use {
     std::num::NonZeroU64,
 };
 
-use crate::dir::RawDir;
-use crate::disk::{FileSystem, Lock, LockMode, Options};
 use crate::error::is_out_of_descriptors;
 use crate::file::{Content, Mode, RawFile};
+use crate::file_system::{FileSystem, Lock, LockMode, RawDir};
+use crate::options::Options;
 
 /// A read this long is almost surely part of a longer run, so the kernel's guesses waste little.
 pub(crate) const RUN_BYTES: usize = 128 << 10;

@@ -9,5 +9,7 @@ pub mod contenders;
 #[cfg(feature = "harness")]
 pub mod harness;
 #[cfg(feature = "harness")]
+mod program;
+#[cfg(feature = "harness")]
 pub mod report;
 pub mod workloads;

@@ -14,7 +14,7 @@
 use forescan_aio::{Buffer, QueueId};
 
 use crate::PageId;
-use crate::optimistic::Latch;
+use crate::hazard::Latch;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 

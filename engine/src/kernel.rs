@@ -18,11 +18,13 @@ pub(crate) mod locks;
 pub(crate) mod look_up;
 pub(crate) mod manifest;
 mod open;
+mod pacing;
 pub(crate) mod records;
 pub(crate) mod settings;
 pub(crate) mod transaction;
-pub(crate) mod upkeep;
-pub(crate) mod vacuum;
+mod upkeep;
+mod urgency;
+mod vacuum;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -61,7 +63,7 @@ pub(crate) struct Storage {
     redo_point: AtomicU64,
     /// Set while a backup needs the log.
     keep_log: AtomicBool,
-    alarm: upkeep::Alarm,
+    alarm: pacing::Alarm,
     pub(crate) origin: Origin,
 }
 

@@ -9,7 +9,7 @@ use std::io;
 use std::path::Path;
 
 use super::Origin;
-use crate::disk::{Lock, LockMode};
+use crate::file_system::{Lock, LockMode};
 
 /// Takes a lock without waiting, or with `None` releases it. Returns false if it is not to be had.
 type SetLock = fn(&File, Option<LockMode>) -> io::Result<bool>;

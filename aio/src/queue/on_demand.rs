@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::{Driver, PendingRead, QueuePool};
-use crate::disk::Options;
+use crate::options::Options;
 use crate::os::RUN_BYTES;
 
 /// Hints that work look like hits, so it takes a long run of hits to prove them needless.

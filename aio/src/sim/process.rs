@@ -12,9 +12,8 @@ use rustix::io::Errno;
 use super::faults::{Effect, FaultKind, Operation, SyncSite};
 use super::storage::NodeId;
 use super::world::{Held, Machine, World};
-use crate::dir::RawDir;
-use crate::disk::{FileSystem, Lock, LockMode};
 use crate::file::{Content, Mode, RawFile};
+use crate::file_system::{FileSystem, Lock, LockMode, RawDir};
 
 /// Like a real file system's limit, this turns a wild offset into an error.
 const MAX_FILE_BYTES: u64 = 1 << 32;

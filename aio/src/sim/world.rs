@@ -8,7 +8,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::device::Timeline;
 use super::faults::{Dice, FaultKind, Faults};
 use super::storage::{NodeId, Storage};
-use crate::disk::LockMode;
+use crate::file_system::LockMode;
 
 pub(super) struct World {
     pub storage: Storage,

@@ -14,7 +14,7 @@ use postgres::{Client, NoTls};
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::TempDir;
 
-use crate::harness::output_of;
+use crate::program::output_of;
 
 /// The user and the group that Linux systems keep for processes that own nothing.
 const NOBODY: u32 = 65_534;

@@ -8,7 +8,7 @@ use std::{process::Command, time::Duration};
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{Advice, fadvise};
 
-use super::output_of;
+use crate::program::output_of;
 
 const SLOWDISK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/slowdisk/slowdisk");
 const PAGE_BYTES: f64 = 8192.0;

@@ -9,8 +9,9 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::operations::look_up_keys;
-use super::{Harness, output_of, selects};
+use super::{Harness, selects};
 use crate::contenders::{Cache, Contender, names};
+use crate::program::output_of;
 use crate::report::{Report, cases};
 use crate::workloads::{Scale, Scan};
 

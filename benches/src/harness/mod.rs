@@ -10,7 +10,6 @@ mod scans;
 mod threads;
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{fmt::Debug, fs};
 
@@ -201,14 +200,6 @@ fn warm_samples(mut work: impl FnMut() -> Result<()>) -> Result<Vec<Duration>> {
         samples.push(timed(&mut work)?.0);
     }
     Ok(samples)
-}
-
-/// Runs a program to its end, and returns what it printed.
-pub(crate) fn output_of(command: &mut Command) -> Result<String> {
-    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{command:?} failed: {}", complaint.trim());
-    Ok(String::from_utf8(output.stdout)?)
 }
 
 #[cfg(test)]

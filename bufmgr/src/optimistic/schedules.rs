@@ -12,6 +12,9 @@ use shuttle::{Runner, thread};
 use super::*;
 use crate::frame::FrameId;
 use crate::frames::{Frames, Victim};
+use crate::sync::atomic::AtomicUsize;
+use crate::sync::atomic::Ordering::SeqCst;
+use crate::sync::yield_now;
 use crate::{FileId, PageNo};
 
 /// A reader-writer lock whose every step shuttle schedules. It holds the number of readers.

@@ -1,5 +1,6 @@
 //! The tables and indexes of an open database.
 
+mod debt;
 mod keys;
 mod shape;
 
@@ -8,6 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use debt::Debt;
 use forescan_bufmgr::{FileId, PagedFile};
 use forescan_executor::Ranges;
 use forescan_index::AccessMethod;
@@ -17,7 +19,6 @@ pub(crate) use shape::{Datums, Shape};
 
 use super::manifest::{FileEntry, IndexEntry, TableEntry};
 use super::records::RowCounts;
-use super::vacuum::Debt;
 use crate::{Error, Result, ValueRef};
 
 const UNIQUE_LOCKS: usize = 64;

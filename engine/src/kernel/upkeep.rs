@@ -1,18 +1,13 @@
-//! Decides when to checkpoint and when to vacuum, and who does it.
-//!
-//! Work that is *due* is left to a background thread. If writers outrun that until it is *overdue*,
-//! they stop to do it themselves, which is what bounds the log and the garbage.
+//! Starts the vacuums, checkpoints and flushes that are due: on background threads, and after a
+//! transaction.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
-
 use super::Storage;
 use super::catalog::TableState;
+use super::urgency::Urgency;
 use crate::{Error, Result};
 
 /// How often the background threads look for work, and so how long a deferred commit stays at risk.
@@ -20,76 +15,7 @@ const PERIOD: Duration = Duration::from_millis(200);
 /// After a failure that may well repeat, such as a damaged page.
 const PERIOD_AFTER_FAILURE: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Urgency {
-    NotDue,
-    Due,
-    Overdue,
-}
-
-impl Urgency {
-    #[inline]
-    pub(crate) fn of(amount: u64, allowed: u64) -> Self {
-        match amount {
-            _ if amount < allowed => Self::NotDue,
-            _ if amount / 2 < allowed => Self::Due,
-            _ => Self::Overdue,
-        }
-    }
-}
-
-/// Wakes the background threads.
-#[derive(Default)]
-pub(crate) struct Alarm {
-    closing: AtomicBool,
-    lock: Mutex<()>,
-    bell: Condvar,
-    /// Is rung only when the database closes.
-    closing_bell: Condvar,
-}
-
-impl Alarm {
-    #[inline]
-    pub(crate) fn is_closing(&self) -> bool {
-        self.closing.load(Relaxed)
-    }
-
-    /// Returns false once the database is closing.
-    fn sleep(&self, bell: &Condvar, period: Duration) -> bool {
-        let mut lock = self.lock.lock();
-        if !self.is_closing() {
-            bell.wait_for(&mut lock, period);
-        }
-        !self.is_closing()
-    }
-}
-
 impl Storage {
-    /// Whether the caller should do work of this urgency itself.
-    #[inline]
-    fn must_help(&self, urgency: Urgency) -> bool {
-        if urgency == Urgency::Due && self.settings.background {
-            self.alarm.bell.notify_all();
-            return false;
-        }
-        urgency != Urgency::NotDue
-    }
-
-    #[inline]
-    fn checkpoint_urgency(&self) -> Urgency {
-        Urgency::of(self.log_length(), self.settings.checkpoint_bytes)
-    }
-
-    /// For whoever writes to the log, between steps and with no latch held.
-    #[inline]
-    pub(crate) fn pace_writer(&self) -> Result<()> {
-        self.log()?.relieve()?;
-        if self.must_help(self.checkpoint_urgency()) {
-            self.checkpoint_if(|| self.must_help(self.checkpoint_urgency()))?;
-        }
-        Ok(())
-    }
-
     /// For a writer that has ended. Its outcome is settled, so a failure here is not its to report.
     pub(crate) fn after_transaction<'t>(&self, tables: impl Iterator<Item = &'t TableState>) {
         if self.settings.auto_vacuum {
@@ -192,13 +118,5 @@ impl Storage {
             self.begin_closing();
             Error::Io { path: self.folder().into(), operation: "start a thread for", cause }
         })
-    }
-
-    /// Refuses further writes, and tells the background threads to end.
-    pub(crate) fn begin_closing(&self) {
-        let _lock = self.alarm.lock.lock();
-        self.alarm.closing.store(true, Relaxed);
-        self.alarm.bell.notify_all();
-        self.alarm.closing_bell.notify_all();
     }
 }

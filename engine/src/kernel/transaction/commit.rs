@@ -23,7 +23,7 @@ use crate::kernel::catalog::{NEVER, TableState};
 use crate::kernel::key_set::KeySet;
 use crate::kernel::manifest::CommitStatus;
 use crate::kernel::records;
-use crate::kernel::upkeep::Urgency;
+use crate::kernel::urgency::Urgency;
 
 /// Past either of these, the older half of the history is merged into one entry.
 const MOST_HISTORY: usize = 4096;
