@@ -4,13 +4,16 @@
 //! block too, or go through a [`Queue`], which keeps many in flight at once:
 //!
 //! ```text
-//!  Disk ──▶ File: blocking reads, writes, syncs ──▶ the operating system, or a SimDisk
+//!  Disk ──▶ File: blocking reads, writes, syncs ──▶ the operating system, or a simulation
 //!    └────▶ Queue: submit, reap, wait ──▶ uring | worker | sync | simulated
 //! ```
 //!
 //! Two rules make reading ahead safe. A [`Read`] *owns* its file and its [`Buffer`]s until it
 //! ends, so no mistake of its issuer lets the kernel write into reused memory. And any thread can
 //! finish any read, so an issuer that goes idle holds up nobody.
+//!
+//! There are two simulated disks, on one model of a [`Device`]. A [`GeneratedDisk`] only times reads.
+//! `sim::SimDisk` also stores files and injects faults, and only tests turn on its feature.
 //!
 //! This crate knows nothing of what pages hold, or of which to read next.
 
@@ -19,22 +22,27 @@ compile_error!("forescan needs a Unix system, such as Linux or macOS. On Windows
 
 mod buffer;
 mod descriptors;
+mod device;
 mod dir;
 mod disk;
 mod error;
 mod file;
 mod file_system;
+mod generated;
 mod options;
 mod os;
 mod queue;
+#[cfg(feature = "crash-simulator")]
 pub mod sim;
 
 pub use buffer::{Buffer, cpu_prefetch};
+pub use device::Device;
 pub use dir::{Dir, Draft};
 pub use disk::Disk;
 pub use error::{Error, Result};
 pub use file::{Content, File, Mode};
 pub use file_system::{Lock, LockMode};
+pub use generated::GeneratedDisk;
 pub use options::{Method, Options};
 pub use os::Origin;
 pub use queue::{Buffers, Queue, QueueId, QueueLease, Read};

@@ -27,7 +27,6 @@
 //! Left out: a device that lies about flushing, and the time that writes take.
 
 mod contents;
-mod device;
 mod faults;
 mod process;
 mod queue;
@@ -39,10 +38,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use contents::Damage;
-pub use device::{Device, LoggedRead, Stats};
 pub use faults::{Fault, FaultKind, Fired, Noise, Operation, PowerLoss, SyncSite};
 pub use world::Hold;
 
+pub use crate::device::{Device, LoggedRead, Stats};
 use crate::disk::Disk;
 use crate::error::{Result, WithPath};
 use crate::queue::QueuePool;
@@ -101,11 +100,6 @@ impl SimDisk {
     /// How many files and folders are open.
     pub fn descriptors(&self) -> u64 {
         self.0.lock().descriptors()
-    }
-
-    /// From now on, `fill` makes up what is read from any page file, given each buffer and its offset.
-    pub fn generate_pages(&self, fill: fn(u64, &mut [u8])) {
-        self.0.lock().generator = Some(fill);
     }
 
     /// The virtual time.

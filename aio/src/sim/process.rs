@@ -228,12 +228,6 @@ impl RawFile for SimFile {
 
     fn read_at(&self, into: &mut [IoSliceMut<'_>], offset: u64) -> io::Result<usize> {
         let mut world = self.process.enter(Operation::Read, &self.path)?;
-        if let Some(fill) = world.generator.filter(|_| self.content == Content::Pages) {
-            return Ok(into.iter_mut().fold(0, |done, slice| {
-                fill(offset + done as u64, slice);
-                done + slice.len()
-            }));
-        }
         let World { storage, faults, dice, .. } = &mut *world;
         let limit = faults.shorten(into.iter().map(|slice| slice.len()).sum(), dice)?;
         let file = storage.file(self.node)?;
@@ -270,7 +264,7 @@ impl RawFile for SimFile {
         let mut world = self.process.machine.lock();
         if self.content == Content::Pages && self.process.is_alive(&world) {
             let World { timeline, dice, .. } = &mut *world;
-            let finish = timeline.begin_read(&self.path, offset, bytes, dice);
+            let finish = timeline.begin_read(&self.path, offset, bytes, &mut dice.rng);
             timeline.end_read(finish);
             timeline.counts.blocking_reads += 1;
         }

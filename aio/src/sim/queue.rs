@@ -3,7 +3,6 @@
 //! A read fills its buffers when it is reaped, not when it is submitted, so code that looks at
 //! them early sees the wrong bytes.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -12,24 +11,18 @@ use rustix::io::Errno;
 use super::faults::FaultKind;
 use super::process::Process;
 use super::world::{Held, World};
+use crate::device::InFlight;
 use crate::queue::{Driver, PendingRead};
 
 pub(super) struct SimQueue {
     process: Process,
-    /// Locked after the world.
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    /// By finishing time and then submission, with whether the read is on the timeline.
-    flying: BTreeMap<(Duration, u64), (PendingRead, bool)>,
-    submitted: u64,
+    /// With whether each is on the timeline. It is locked after the world.
+    flying: Mutex<InFlight<(PendingRead, bool)>>,
 }
 
 impl SimQueue {
     pub fn new(process: Process) -> Self {
-        Self { process, state: Mutex::default() }
+        Self { process, flying: Mutex::default() }
     }
 
     fn hold(&self, world: &World) -> Option<usize> {
@@ -39,13 +32,10 @@ impl SimQueue {
     /// Completes the next read, if it finishes by `deadline`.
     fn complete_next(&self, mut world: MutexGuard<'_, World>, deadline: Duration) -> bool {
         let is_alive = self.process.is_alive(&world);
-        let mut state = self.state.lock();
-        let next = state.flying.first_entry().filter(|next| next.key().0 <= deadline || !is_alive);
-        let Some(((finish, _), (mut request, is_timed))) = next.map(|next| next.remove_entry())
-        else {
+        let deadline = if is_alive { deadline } else { Duration::MAX };
+        let Some((finish, (mut request, is_timed))) = self.flying.lock().take_next(deadline) else {
             return false;
         };
-        drop(state);
 
         let World { timeline, dice, faults, .. } = &mut *world;
         if is_timed {
@@ -72,21 +62,19 @@ impl Driver for SimQueue {
         let mut world = self.process.machine.lock();
         let is_alive = self.process.is_alive(&world);
         let World { timeline, dice, .. } = &mut *world;
-        let mut state = self.state.lock();
+        let mut flying = self.flying.lock();
         for request in requests {
             let file = request.file();
             let is_timed = is_alive && file.holds_pages();
             let mut finish = timeline.now;
             if is_timed {
                 let (offset, bytes) = (request.offset(), request.missing_bytes());
-                finish = timeline.begin_read(file.path(), offset, bytes, dice);
+                finish = timeline.begin_read(file.path(), offset, bytes, &mut dice.rng);
             }
-            if state.flying.last_key_value().is_some_and(|(&(latest, _), _)| finish < latest) {
+            if flying.reads.last_key_value().is_some_and(|(&(latest, _), _)| finish < latest) {
                 dice.fire(FaultKind::ReorderedRead);
             }
-            state.submitted += 1;
-            let key = (finish, state.submitted);
-            state.flying.insert(key, (request, is_timed));
+            flying.add(finish, (request, is_timed));
         }
     }
 
@@ -106,7 +94,7 @@ impl Driver for SimQueue {
             return true;
         }
         if let Some(hold) = self.hold(&world)
-            && !self.state.lock().flying.is_empty()
+            && !self.flying.lock().reads.is_empty()
         {
             self.process.machine.wait_at(hold, &mut world);
             return true;

@@ -5,9 +5,9 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::device::Timeline;
 use super::faults::{Dice, FaultKind, Faults};
 use super::storage::{NodeId, Storage};
+use crate::device::Timeline;
 use crate::file_system::LockMode;
 
 pub(super) struct World {
@@ -15,8 +15,6 @@ pub(super) struct World {
     pub timeline: Timeline,
     pub faults: Faults,
     pub dice: Dice,
-    /// Stands in for the stored bytes of page files.
-    pub generator: Option<fn(u64, &mut [u8])>,
     /// Processes started in an earlier generation are dead.
     pub generation: u64,
     /// Each lock, and each open file, lasts as long as its token.
@@ -35,7 +33,6 @@ impl World {
             timeline: Timeline::default(),
             faults: Faults::default(),
             dice: Dice::new(seed),
-            generator: None,
             generation: 0,
             locks: Vec::new(),
             open_files: Vec::new(),

@@ -1,10 +1,9 @@
-//! Feeds a list of page numbers to the read stream, on the simulated disk, with no table or index.
+//! Feeds a list of page numbers to the read stream, on a simulated device, with no table or index.
 
 use std::path::Path;
 use std::time::Duration;
 
-use forescan_aio::Mode;
-use forescan_aio::sim::{Device, SimDisk};
+use forescan_aio::{Device, GeneratedDisk, Mode};
 use forescan_bufmgr::{
     Demand, FileId, Listener, PAGE_SIZE, PageId, PageNo, PageSequence, PagedFile, PinSet, Pool,
     Role, ScanIo, page,
@@ -68,8 +67,7 @@ impl Replay {
     pub fn run(self, pages: impl IntoIterator<Item = u32>) -> Result<Stats> {
         self.builder.check()?;
         let latency = self.builder.latency;
-        let sim = SimDisk::new(0);
-        sim.generate_pages(blank_page);
+        let sim = GeneratedDisk::new(blank_page);
         let pool = Pool::new(sim.disk(), Path::new("/"), self.builder.settings.pool)?;
         let file = pool.open_file(FILE, Role::Heap, Mode::CreateNew, PagedFile::MOST_PAGES)?;
         for page in self.cached {
@@ -77,7 +75,7 @@ impl Replay {
         }
 
         sim.set_device(Device { latency, ..Device::slow() });
-        let (pins, opened) = (PinSet::new(&pool), sim.now());
+        let (pins, opened) = (PinSet::new(&pool), pool.disk().now());
         let demand = if self.stop_after.is_some() { Demand::Unknown } else { Demand::All };
         let mut io = ScanIo::new(&pool, demand);
         if let Some(listener) = self.listener {
@@ -88,14 +86,14 @@ impl Replay {
         let rows = visit(&sim, pages, self.stop_after.unwrap_or(u64::MAX))?;
         let counters =
             ScanStats { io: io.stats(&pins), rows, heap_fetches: rows, index_searches: 0 };
-        let stats = Stats::new(counters, sim.now() - opened, pool.disk());
+        let stats = Stats::new(counters, pool.disk().now() - opened, pool.disk());
         Ok(Stats { simulated_latency: latency, ..stats })
     }
 }
 
 /// Visits up to `most` pages, and returns how many.
 fn visit(
-    sim: &SimDisk,
+    sim: &GeneratedDisk,
     mut pages: PageSequence<'_, impl Iterator<Item = PageNo>, &mut ScanIo>,
     most: u64,
 ) -> Result<u64> {

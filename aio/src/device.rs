@@ -1,14 +1,14 @@
-//! The virtual clock, and the time that a read takes on it.
+//! The model of a device: a virtual clock, and the time that a read takes on it.
 //!
 //! A read waits for one of `max_depth` places, then for its turn to be served, and then out its
 //! latency. Latencies overlap and service does not, so depth buys throughput up to a ceiling.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::faults::Dice;
+use fastrand::Rng;
 
 /// The cost of reading page files. The default takes no time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,10 +75,35 @@ pub struct LoggedRead {
     pub bytes: usize,
 }
 
+/// A queue's reads, by finishing time and then by submission.
+pub(crate) struct InFlight<T> {
+    pub reads: BTreeMap<(Duration, u64), T>,
+    submitted: u64,
+}
+
+impl<T> Default for InFlight<T> {
+    fn default() -> Self {
+        Self { reads: BTreeMap::new(), submitted: 0 }
+    }
+}
+
+impl<T> InFlight<T> {
+    pub fn add(&mut self, finish: Duration, read: T) {
+        self.submitted += 1;
+        self.reads.insert((finish, self.submitted), read);
+    }
+
+    /// The next read and its finishing time, if that is by `deadline`.
+    pub fn take_next(&mut self, deadline: Duration) -> Option<(Duration, T)> {
+        let next = self.reads.first_entry().filter(|next| next.key().0 <= deadline)?;
+        Some((next.key().0, next.remove()))
+    }
+}
+
 type EarliestFirst = BinaryHeap<Reverse<Duration>>;
 
 #[derive(Default)]
-pub(super) struct Timeline {
+pub(crate) struct Timeline {
     pub device: Device,
     pub now: Duration,
     pub counts: Stats,
@@ -90,6 +115,7 @@ pub(super) struct Timeline {
     /// When each read finishes. Those in the past are dropped lazily.
     finishes: EarliestFirst,
     unreaped: usize,
+    #[cfg(feature = "crash-simulator")]
     counted_since: Duration,
     /// The sum of every read's time in flight since then, future included.
     flight_time: Duration,
@@ -102,7 +128,7 @@ impl Timeline {
         path: &Path,
         offset: u64,
         bytes: usize,
-        dice: &mut Dice,
+        rng: &mut Rng,
     ) -> Duration {
         let Device { latency, jitter, per_request, per_kib, max_depth } = self.device;
         let mut start = self.now;
@@ -116,7 +142,7 @@ impl Timeline {
         self.busy_until = self.busy_until.max(start) + service;
         let mut finish = self.busy_until + latency;
         if !jitter.is_zero() {
-            finish += jitter.mul_f64(dice.rng.f64());
+            finish += jitter.mul_f64(rng.f64());
         }
         self.places.push(Reverse(finish));
 
@@ -140,7 +166,10 @@ impl Timeline {
         self.now = self.now.max(finish);
         self.unreaped -= 1;
     }
+}
 
+#[cfg(feature = "crash-simulator")]
+impl Timeline {
     pub fn stats(&self) -> Stats {
         let elapsed = self.now - self.counted_since;
         let flown = self.flight_time - self.flight_time_to_come();
