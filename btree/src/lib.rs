@@ -54,6 +54,14 @@ pub struct BTree {
 }
 
 impl BTree {
+    /// What every tree can do.
+    pub const CAPABILITIES: Capabilities = Capabilities {
+        is_ordered: true,
+        scans_backward: true,
+        returns_keys: true,
+        longest_key: MAX_KEY,
+    };
+
     /// The tree in a file, which is empty if the tree is still to be built.
     pub fn open(file: Arc<PagedFile>) -> Self {
         Self {
@@ -71,12 +79,7 @@ impl AccessMethod for BTree {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities {
-            is_ordered: true,
-            scans_backward: true,
-            returns_keys: true,
-            longest_key: MAX_KEY,
-        }
+        Self::CAPABILITIES
     }
 
     fn next_batch(

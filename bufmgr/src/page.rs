@@ -39,6 +39,12 @@ pub enum PageKind {
     Node = 3,
     /// The list of a B-tree's free pages.
     TreeMeta = 4,
+    /// A bucket, a directory or a page of a posting tree, in a hash index.
+    HashNode = 5,
+    /// The list of a hash index's free pages.
+    HashMeta = 6,
+    /// One of those pages.
+    HashFree = 7,
 }
 
 impl PageKind {

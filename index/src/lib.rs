@@ -110,6 +110,10 @@ pub trait AccessMethod: Send + Sync {
     /// What this kind of index can do.
     fn capabilities(&self) -> Capabilities;
 
+    /// Replaces a key with what the index stores of it, which is all of it if it returns keys.
+    /// [`build`](Self::build) and [`check`](Self::check) deal in entries with such keys.
+    fn reduce_key(&self, _key: &mut Vec<u8>) {}
+
     /// Fills a cleared `batch` with the next page's matches, in the order of the scan. It never waits
     /// for a read. After [`Load::Missing`], the same search with the same batch goes on from there.
     fn next_batch(
