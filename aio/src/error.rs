@@ -25,9 +25,11 @@ impl Error {
     }
 
     /// Whether a file or folder could not be opened or created. That leaves nothing in doubt, so
-    /// the operation can be tried again.
+    /// the operation can be tried again. A lack of space does not count, as it is no passing fault.
     pub fn is_failed_open(&self) -> bool {
-        matches!(self.operation, "open" | "create")
+        let is_full =
+            matches!(self.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+        matches!(self.operation, "open" | "create") && !is_full
     }
 }
 

@@ -117,14 +117,12 @@ impl Storage {
         self.wal().is_stopped()
     }
 
-    /// For a step that is needless once writing has stopped, in work that must not need free space.
-    /// If even a new file has no room, writing stops now.
+    /// For a step that is needless once writing has stopped: its failure counts only until then.
     fn unless_stopped<T>(&self, outcome: Result<T, impl Into<Error>>) -> Result<()> {
-        let Err(error) = outcome.map_err(Into::into) else { return Ok(()) };
-        if error.is_out_of_space() {
-            self.wal().stop(error.to_string());
+        match outcome {
+            Err(error) if !self.is_stopped() => Err(error.into()),
+            _ => Ok(()),
         }
-        if self.is_stopped() { Ok(()) } else { Err(error) }
     }
 
     /// The bytes of log that recovery would replay.

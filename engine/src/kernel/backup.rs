@@ -98,8 +98,7 @@ impl Storage {
     fn copy_to(&self, destination: &Path) -> Result<Manifest> {
         let manifest = {
             let mut manifest = self.manifest.lock();
-            self.unless_stopped(self.checkpoint_into(&mut manifest))?;
-            self.wal().check_running()?;
+            self.checkpoint_into(&mut manifest)?;
             self.keep_log.store(true, SeqCst);
             manifest.clone()
         };

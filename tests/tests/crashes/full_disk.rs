@@ -147,3 +147,13 @@ fn a_drop_is_refused_once_a_sync_of_the_folder_has_failed() {
     db.checkpoint().unwrap_err();
     assert!(matches!(db.drop_table("u"), Err(Error::Stopped { .. })));
 }
+
+#[test]
+fn reads_go_on_when_there_is_room_for_bytes_but_not_for_another_file() {
+    let (sim, db, rows) = busy();
+    let table = db.open_table("t").unwrap();
+    sim.inject(Fault::no_space().only(&[Operation::Create]).on_path(FOLDER).for_good());
+    // The cache fills with pages that cannot be written before the next segment of the log is.
+    db.write(|tx| (ROWS..10 * ROWS).try_for_each(|id| tx.insert(&table, &row(id, 0)))).unwrap_err();
+    assert_gives_and_backs_up(&sim, &db, &rows);
+}
