@@ -44,6 +44,11 @@ pub struct RowWriter<W: Write> {
     style: Style,
 }
 
+/// Makes lines for a [`RowWriter`], on another thread.
+#[derive(Clone)]
+pub struct LineMaker(Style);
+
+#[derive(Clone)]
 enum Style {
     Table(Table),
     Csv(Csv),
@@ -83,6 +88,24 @@ impl<W: Write> RowWriter<W> {
         }
     }
 
+    /// Gives `None` for as long as the first rows are held back to decide the layout.
+    pub fn line_maker(&self) -> Option<LineMaker> {
+        let is_holding = match &self.style {
+            Style::Table(table) => table.is_holding(),
+            Style::Csv(csv) => csv.is_holding(),
+            Style::JsonLines(_) => false,
+        };
+        (!is_holding).then(|| LineMaker(self.style.clone()))
+    }
+
+    /// Writes a row that this writer's [`LineMaker`] has made into a line.
+    pub fn write_line(&mut self, line: &[u8]) -> io::Result<()> {
+        match &mut self.style {
+            Style::Csv(csv) => csv.write_line(&mut self.out, line),
+            Style::Table(_) | Style::JsonLines(_) => self.out.write_all(line),
+        }
+    }
+
     /// Writes whatever was held back, and flushes.
     pub fn finish(mut self) -> io::Result<()> {
         match &mut self.style {
@@ -91,6 +114,17 @@ impl<W: Write> RowWriter<W> {
             Style::JsonLines(_) => {}
         }
         self.out.flush()
+    }
+}
+
+impl LineMaker {
+    /// Adds a row's line to `lines`.
+    pub fn make(&mut self, row: &[ValueRef<'_>], lines: &mut Vec<u8>) -> io::Result<()> {
+        match &mut self.0 {
+            Style::Table(table) => table.write(lines, row),
+            Style::Csv(csv) => csv.make_line(lines, row),
+            Style::JsonLines(json) => json.write(lines, row),
+        }
     }
 }
 

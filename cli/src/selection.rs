@@ -1,12 +1,16 @@
-//! Which rows `scan` and `delete` work on: options as text, then values of an index's columns.
+//! Which rows `scan` and `delete` work on: options as text, then values of a table's columns.
+
+mod condition;
+mod operand;
 
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use anyhow::{Context, Result, anyhow};
-use forescan::{Column, Index, Record, Scan, Table, Timestamp, Type, Value};
-use jiff::fmt::temporal::Pieces;
+use condition::{Condition, Where};
+use forescan::{Column, Index, Record, Scan, Table, Type, Value};
+use operand::Operand;
 
 #[derive(Debug, clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Selecting rows")]
@@ -30,18 +34,36 @@ pub struct Selection {
     /// Its values, one a line; - is standard input
     #[arg(long = "in", value_name = "FILE", requires = "index", conflicts_with_all = ["from", "to"])]
     among: Option<PathBuf>,
+
+    /// Only rows where, say, 'price>=10' or 'note is null'; may be repeated
+    ///
+    /// Compare any column by = != < <= > or >=, or write 'is null' or 'is not null' after it. Double
+    /// quotes protect a name or a value. A row must satisfy every condition
+    #[arg(long = "where", value_name = "CONDITION", value_parser = Where::parse)]
+    conditions: Vec<Where>,
 }
 
-/// A selection that has been checked against an index.
-pub struct IndexRanges {
-    pub index: Index,
+/// A selection that has been checked against a table.
+pub struct Selected {
+    ranges: Option<IndexRanges>,
+    conditions: Vec<Condition>,
+}
+
+struct IndexRanges {
+    index: Index,
     prefixes: Vec<Record>,
     bounds: Option<(Bound<Value>, Bound<Value>)>,
 }
 
 impl Selection {
+    pub fn resolve(&self, table: &Table) -> Result<Selected> {
+        let resolve = |given: &Where| given.resolve(table).with_context(|| given.to_string());
+        let conditions = self.conditions.iter().map(resolve).collect::<Result<_>>()?;
+        Ok(Selected { ranges: self.index_ranges(table)?, conditions })
+    }
+
     /// None if no index was named, which selects the whole table.
-    pub fn resolve(&self, table: &Table) -> Result<Option<IndexRanges>> {
+    fn index_ranges(&self, table: &Table) -> Result<Option<IndexRanges>> {
         let Some(name) = &self.index else { return Ok(None) };
         let index = table.open_index(name)?;
         let column = |place: usize, option: &str| {
@@ -59,22 +81,15 @@ impl Selection {
         };
         let fixed = self.eq.iter().enumerate().map(|(place, text)| value(place, "--eq", text));
         let fixed = fixed.collect::<Result<Record>>()?;
-        let bound = |option, text: &Option<String>, outermost| -> Result<_> {
-            let Some(text) = text else { return Ok(Bound::Unbounded) };
-            let is_time = column(fixed.len(), option)?.ty() == Type::Timestamp;
-            match value(fixed.len(), option, text) {
-                Ok(value) => Ok(Bound::Included(value)),
-                // `--to 9999-12-31` leaves out no time, and `--from 9999-12-31` leaves out all.
-                Err(error) => match nearest_end(text).filter(|_| is_time) {
-                    Some(end) if end == outermost => Ok(Bound::Included(end.into())),
-                    Some(end) => Ok(Bound::Excluded(end.into())),
-                    None => Err(error),
-                },
-            }
+        let operand = |option: &str, text: &Option<String>| {
+            let Some(text) = text else { return Ok(None) };
+            let operand = column(fixed.len(), option)
+                .and_then(|column| Operand::parse(text, column).with_context(|| option.to_owned()));
+            operand.map(Some)
         };
         let bounds = (
-            bound("--from", &self.from, Timestamp::MIN)?,
-            bound("--to", &self.to, Timestamp::MAX)?,
+            operand("--from", &self.from)?.map_or(Bound::Unbounded, |from| from.lower_bound(true)),
+            operand("--to", &self.to)?.map_or(Bound::Unbounded, |to| to.upper_bound(true)),
         );
         let prefixes = match &self.among {
             None => vec![fixed],
@@ -103,35 +118,31 @@ impl fmt::Display for Selection {
         for (option, values) in options {
             values.iter().try_for_each(|value| write!(f, " --{option} {value}"))?;
         }
-        Ok(())
+        self.conditions.iter().try_for_each(|condition| write!(f, " {condition}"))
     }
 }
 
-impl IndexRanges {
-    /// Narrows a scan of the index to the selected rows.
-    pub fn narrow(&self, scan: Scan) -> Scan {
-        let scan = scan.prefixes(&self.prefixes);
-        match &self.bounds {
-            Some(bounds) => scan.range::<Value>(bounds.clone()),
-            None => scan,
+impl Selected {
+    /// The index to scan, if not the table.
+    pub fn index(&self) -> Option<&Index> {
+        self.ranges.as_ref().map(|ranges| &ranges.index)
+    }
+
+    /// Narrows a scan of that to the selected rows.
+    pub fn narrow(&self, mut scan: Scan) -> Scan {
+        if let Some(ranges) = &self.ranges {
+            scan = scan.prefixes(&ranges.prefixes);
+            if let Some(bounds) = &ranges.bounds {
+                scan = scan.range::<Value>(bounds.clone());
+            }
         }
+        self.conditions.iter().fold(scan, |scan, condition| condition.narrow(scan))
     }
 }
 
 fn parse(text: &str, column: &Column) -> Result<Value> {
     let text = if column.ty() == Type::Text { text } else { text.trim() };
     Value::parse(text, column.ty()).with_context(|| format!("column {:?}", column.name()))
-}
-
-/// The first or the last timestamp, if `text` is a time that lies beyond it.
-fn nearest_end(text: &str) -> Option<Timestamp> {
-    let pieces =
-        Pieces::parse(text.trim()).ok().filter(|it| it.time_zone_annotation().is_none())?;
-    match pieces.date().year() {
-        9999 => Some(Timestamp::MAX),
-        -9999 => Some(Timestamp::MIN),
-        _ => None,
-    }
 }
 
 fn read_values(path: &Path, column: &Column) -> Result<Vec<Value>> {

@@ -1,18 +1,20 @@
 //! `forescan delete`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::TablePath;
 use crate::console;
 use crate::selection::Selection;
 use crate::settings::Settings;
 
-/// Delete the rows that an index selects, in one transaction
+/// Delete the rows that an index or conditions select, in one transaction
 #[derive(clap::Args)]
-#[command(mut_arg("index", |index| index.required(true)), after_help = "\
+#[command(group = clap::ArgGroup::new("rows").args(["index", "conditions"]).multiple(true).required(true))]
+#[command(after_help = "\
 Examples:
   forescan delete shop orders --index by_id --eq 7
-  forescan delete shop orders --index by_customer --eq 42 --to 2023-12-31")]
+  forescan delete shop orders --index by_customer --eq 42 --to 2023-12-31
+  forescan delete shop orders --where 'total<0' --where 'note is null'")]
 pub struct Delete {
     #[command(flatten)]
     path: TablePath,
@@ -24,8 +26,11 @@ impl Delete {
     pub fn run(self, settings: &Settings) -> Result<()> {
         settings.write(&self.path.db, |db| {
             let table = db.open_table(&self.path.table)?;
-            let ranges = self.selection.resolve(&table)?.context("delete needs --index")?;
-            let rows = db.write(|tx| tx.delete_all(ranges.narrow(tx.scan(&ranges.index))))?;
+            let selected = self.selection.resolve(&table)?;
+            let rows = db.write(|tx| {
+                let scan = selected.index().map_or_else(|| tx.scan(&table), |index| tx.scan(index));
+                tx.delete_all(selected.narrow(scan))
+            })?;
             console::result(format_args!("deleted {rows}"))
         })
     }

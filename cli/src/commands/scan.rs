@@ -1,5 +1,7 @@
 //! `forescan scan`.
 
+mod parallel;
+mod print;
 mod sum;
 
 use std::io::{self, ErrorKind, IsTerminal};
@@ -7,13 +9,14 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use forescan::{Column, Database, Stats, Table, ValueRef};
+use forescan::{Database, Stats, Table};
+use parallel::Threads;
 
 use super::TablePath;
 use crate::console;
 use crate::explain::Explain;
-use crate::output::{Format, Nulls, RowWriter};
-use crate::selection::{IndexRanges, Selection};
+use crate::output::{Format, RowWriter};
+use crate::selection::{Selected, Selection};
 use crate::settings::Settings;
 use crate::syntax::{self, Names};
 use crate::trace::{self, Recording};
@@ -25,6 +28,8 @@ Examples:
   forescan scan shop orders --limit 10
   forescan scan shop orders --index by_customer --eq 42 --from 2024-01-01 --format jsonl
   forescan scan shop orders --index by_id --in ids.txt --columns id,total
+  forescan scan shop orders --where 'total>=10' --where 'note is not null' --threads 4
+  forescan scan shop orders --index by_customer --to 5000 --unordered
   forescan scan shop orders --index by_customer --to 100 --sum total --cold --explain
   forescan scan shop orders --index by_customer --sum total --cold --trace scan.html")]
 pub struct Scan {
@@ -34,6 +39,15 @@ pub struct Scan {
     /// From the last row to the first
     #[arg(long)]
     reverse: bool,
+
+    /// In the order of storage, reading each page once; with --threads, in any order
+    #[arg(long)]
+    unordered: bool,
+
+    /// Share the work among this many threads, from 1 to 256
+    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=256))]
+    threads: u16,
 
     /// Stop after this many rows
     #[arg(long, value_name = "N")]
@@ -90,6 +104,13 @@ enum Cold {
 impl Scan {
     pub fn run(self, settings: &Settings) -> Result<()> {
         let format = self.format();
+        if self.threads > 1 && self.trace.is_some() {
+            refuse("--trace draws the reads of one thread, so it cannot go with --threads");
+        } else if self.threads > 1 && self.sum.is_some() && self.limit.is_some() {
+            refuse(
+                "--sum with --limit cannot go with --threads: no thread would know where to stop",
+            );
+        }
         match settings.read(&self.path.db, |db| self.run_each(db, format, settings)) {
             // Only writing rows fails with a bare `io::Error`.
             Err(error) if error.chain().count() == 1 => {
@@ -104,8 +125,7 @@ impl Scan {
             None | Some(Format::Csv) if self.spreadsheet_safe => Format::SpreadsheetSafeCsv,
             None | Some(Format::Csv) if self.null.is_some() => Format::Csv,
             Some(_) if self.spreadsheet_safe || self.null.is_some() => {
-                let message = "--spreadsheet-safe and --null write CSV, so --format must be csv\n";
-                clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, message).exit()
+                refuse("--spreadsheet-safe and --null write CSV, so --format must be csv")
             }
             Some(format) => format,
             None if io::stdout().is_terminal() => Format::Table,
@@ -115,17 +135,17 @@ impl Scan {
 
     fn run_each(&self, db: &Database, format: Format, settings: &Settings) -> Result<()> {
         let table = db.open_table(&self.path.table)?;
-        let ranges = self.selection.resolve(&table)?;
+        let selected = self.selection.resolve(&table)?;
         let (runs, mut traced) = (self.repeat.get(), Vec::new());
         for run in 0..runs {
-            self.cool(&table, ranges.as_ref())?;
-            let mut scan = self.describe(db, &table, ranges.as_ref());
+            self.cool(&table, &selected)?;
+            let mut scan = self.describe(db, &table, &selected);
             let is_traced = self.trace.is_some() && (run == 0 || run + 1 == runs);
             let recording = is_traced.then(Recording::default);
             if let Some(recording) = &recording {
                 scan = scan.trace(recording.listener());
             }
-            let stats = match self.run_one(scan, format, run) {
+            let stats = match self.run_one(scan, &table, (run == 0).then_some(format)) {
                 // Whoever pipes the rows into `head` still gets a trace of what was read.
                 Err(error) if is_closed_pipe(&error) => None,
                 outcome => Some(outcome?),
@@ -140,23 +160,42 @@ impl Scan {
         self.trace.as_ref().map_or(Ok(()), |path| trace::write(path, &self.title(), &traced))
     }
 
-    fn run_one(&self, scan: forescan::Scan, format: Format, run: u64) -> Result<Stats> {
-        match (&self.sum, run) {
-            (Some(_), 0) => print_sum(scan, format),
-            (Some(_), _) => Ok(sum::of(scan)?.1),
-            (None, 0) => print_rows(scan, format, self.null.clone().unwrap_or_default()),
-            (None, _) => Ok(scan.for_each(|_| Ok(()))?),
+    /// With no `format`, it prints nothing.
+    fn run_one(
+        &self,
+        scan: forescan::Scan,
+        table: &Table,
+        format: Option<Format>,
+    ) -> Result<Stats> {
+        let threads = Threads { count: self.threads.into(), keep_order: !self.unordered };
+        if self.sum.is_some() {
+            let (sum, stats) = sum::of(scan, threads)?;
+            if let Some(format) = format {
+                let mut writer = RowWriter::new(io::stdout(), format, &["rows", "sum"])?;
+                writer.write(&[stats.rows.into(), sum])?;
+                writer.finish()?;
+            }
+            return Ok(stats);
+        }
+        let marker = self.null.clone().unwrap_or_default();
+        let output =
+            format.map(|format| print::output(scan.columns(), format, marker)).transpose()?;
+        match threads.count {
+            1 => print::rows(scan, output),
+            _ => print::rows_in_parallel(scan, output, threads, table.pages().count(), self.limit),
         }
     }
 
     fn title(&self) -> String {
+        let unordered = if self.unordered { " --unordered" } else { "" };
         let reverse = if self.reverse { " --reverse" } else { "" };
         let limit = self.limit.map(|rows| format!(" --limit {rows}")).unwrap_or_default();
-        format!("Scan of {}{}{reverse}{limit}", self.path.table, self.selection)
+        format!("Scan of {}{}{unordered}{reverse}{limit}", self.path.table, self.selection)
     }
 
-    fn cool(&self, table: &Table, ranges: Option<&IndexRanges>) -> forescan::Result<()> {
-        let mut all = ranges.map(|ranges| ranges.index.pages()).into_iter().chain([table.pages()]);
+    fn cool(&self, table: &Table, selected: &Selected) -> forescan::Result<()> {
+        let mut all =
+            selected.index().map(|index| index.pages()).into_iter().chain([table.pages()]);
         match self.cold {
             None => Ok(()),
             Some(Cold::Pool) => all.try_for_each(|pages| pages.evict()),
@@ -164,20 +203,18 @@ impl Scan {
         }
     }
 
-    fn describe(
-        &self,
-        db: &Database,
-        table: &Table,
-        ranges: Option<&IndexRanges>,
-    ) -> forescan::Scan {
-        let mut scan = match ranges {
-            Some(ranges) => ranges.narrow(db.snapshot().scan(&ranges.index)),
-            None => db.snapshot().scan(table),
-        };
+    fn describe(&self, db: &Database, table: &Table, selected: &Selected) -> forescan::Scan {
+        let now = db.snapshot();
+        let mut scan = selected
+            .narrow(selected.index().map_or_else(|| now.scan(table), |index| now.scan(index)));
+        if self.unordered {
+            scan = scan.unordered();
+        }
         if self.reverse {
             scan = scan.reverse();
         }
-        if let Some(rows) = self.limit {
+        // A scan that is split takes its limit part by part.
+        if let (Some(rows), 1) = (self.limit, self.threads) {
             scan = scan.limit(rows);
         }
         match (&self.sum, &self.columns) {
@@ -192,34 +229,7 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
 }
 
-fn print_sum(scan: forescan::Scan, format: Format) -> Result<Stats> {
-    let (sum, stats) = sum::of(scan)?;
-    let mut writer = RowWriter::new(io::stdout(), format, &["rows", "sum"])?;
-    writer.write(&[stats.rows.into(), sum])?;
-    writer.finish()?;
-    Ok(stats)
-}
-
-fn print_rows(scan: forescan::Scan, format: Format, marker: String) -> Result<Stats> {
-    let names: Vec<String> = scan.columns().iter().map(Column::name).map(Into::into).collect();
-    let nulls = Nulls { marker, never_fill_a_row: !scan.columns().iter().all(Column::is_nullable) };
-    let begin = || RowWriter::with_nulls(io::stdout().lock(), format, &names, nulls.clone());
-    // A scan that is refused must not print even a header.
-    let mut writer = None;
-    let mut spare: Vec<ValueRef<'static>> = Vec::new();
-    let stats = scan.try_for_each(|row| -> Result<()> {
-        let writer = match &mut writer {
-            Some(writer) => writer,
-            None => writer.insert(begin()?),
-        };
-        let mut values: Vec<ValueRef<'_>> = std::mem::take(&mut spare);
-        values.extend(row.values());
-        writer.write(&values)?;
-        // Collecting an empty vector changes its lifetime and keeps its memory.
-        values.clear();
-        spare = values.into_iter().map(|_| ValueRef::Null).collect();
-        Ok(())
-    })?;
-    writer.map_or_else(begin, Ok)?.finish()?;
-    Ok(stats)
+/// Ends the program as for any other wrong usage.
+fn refuse(message: &str) -> ! {
+    clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{message}\n")).exit()
 }

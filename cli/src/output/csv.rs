@@ -17,6 +17,7 @@ use crate::csv::{is_totals_label, needs_quotes, signature};
 /// An export shorter than this is signed only if it does hold a row of NULLs.
 const HELD_BYTES: usize = 64 << 10;
 
+#[derive(Clone)]
 pub(super) struct Csv {
     names: Vec<String>,
     nulls: Nulls,
@@ -54,6 +55,18 @@ impl Csv {
         out.write_all(&held)
     }
 
+    pub fn is_holding(&self) -> bool {
+        self.held.is_some()
+    }
+
+    /// Writes a row that [`make_line`](Self::make_line) has made, once the header is out.
+    pub fn write_line(&mut self, out: &mut impl Write, line: &[u8]) -> io::Result<()> {
+        if mem::replace(&mut self.owes_blank_row, line == b"\n") {
+            out.write_all(b"\n")?;
+        }
+        if self.owes_blank_row { Ok(()) } else { out.write_all(line) }
+    }
+
     pub fn finish(&mut self, out: &mut impl Write) -> io::Result<()> {
         if let Some(held) = self.held.take() {
             self.write_header(out, self.has_blank_row)?;
@@ -72,16 +85,23 @@ impl Csv {
         out.write_all(b"\n")
     }
 
+    fn is_blank(&self, row: &[ValueRef<'_>]) -> bool {
+        self.nulls.marker.is_empty() && row.iter().all(|value| value.is_null())
+    }
+
     fn write_row(&mut self, out: &mut impl Write, row: &[ValueRef<'_>]) -> io::Result<()> {
-        let marker = &self.nulls.marker;
-        let is_blank = marker.is_empty() && row.iter().all(|value| value.is_null());
+        let is_blank = self.is_blank(row);
         self.has_blank_row |= is_blank;
         if mem::replace(&mut self.owes_blank_row, is_blank && row.len() == 1) {
             out.write_all(b"\n")?;
         }
-        if self.owes_blank_row {
-            return Ok(());
-        } else if is_blank && self.signature.is_none() {
+        if self.owes_blank_row { Ok(()) } else { self.make_line(out, row) }
+    }
+
+    /// Writes a row as it is when it is not the last.
+    pub fn make_line(&self, out: &mut impl Write, row: &[ValueRef<'_>]) -> io::Result<()> {
+        let marker = &self.nulls.marker;
+        if self.signature.is_none() && row.len() != 1 && self.is_blank(row) {
             out.write_all(b"\t")?;
         }
         for (position, &value) in row.iter().enumerate() {

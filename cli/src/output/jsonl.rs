@@ -6,6 +6,7 @@ use forescan::ValueRef;
 
 use super::write_plain;
 
+#[derive(Clone)]
 pub(super) struct JsonLines {
     /// What comes before each value: `"id":`, `,"note":`.
     keys: Vec<String>,

@@ -16,6 +16,7 @@ const HELD_BYTES: usize = 1 << 20;
 const MAX_WIDTH: usize = 60;
 const GAP: usize = 2;
 
+#[derive(Clone)]
 pub(super) struct Table {
     columns: Vec<Column>,
     /// The header and the first rows, until they are released.
@@ -24,6 +25,7 @@ pub(super) struct Table {
     cells: Vec<String>,
 }
 
+#[derive(Clone)]
 struct Column {
     width: usize,
     right_aligned: bool,
@@ -57,6 +59,10 @@ impl Table {
         } else {
             Ok(())
         }
+    }
+
+    pub fn is_holding(&self) -> bool {
+        !self.held.is_empty()
     }
 
     /// Writes the header and the rows that were held back, if they still are.

@@ -1,12 +1,14 @@
 //! Tests of the `forescan` program, run as a user runs it.
 
 mod bad_input;
+mod conditions;
 mod importing;
 mod inspecting;
 mod kills;
 mod replaying;
 mod scanning;
 mod syntax;
+mod threads;
 mod tracing;
 mod upkeep;
 mod usage;
