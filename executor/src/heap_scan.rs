@@ -72,6 +72,7 @@ pub(crate) struct Progress {
     fetch: Fetch,
     limit: Limit,
     chunk_items: usize,
+    /// The pages that have given all their rows. Only a limit needs them counted.
     pages_visited: u64,
     searches: u64,
     has_ended: bool,
@@ -86,6 +87,14 @@ struct TidBatch {
     needs_recheck: bool,
     /// The first that has not been made into a chunk.
     next: usize,
+}
+
+impl TidBatch {
+    /// How many pages have their last TID among `items`.
+    fn pages_ending_in(&self, items: Range<usize>) -> u64 {
+        let page = |item: usize| self.tids.get(item).map(|tid| tid.page);
+        items.filter(|&item| page(item) != page(item + 1)).count() as u64
+    }
 }
 
 impl HeapScan {
@@ -219,7 +228,7 @@ impl Progress {
                 (first..batch.tids.len()).for_each(|_| batch.vm.push(is_visible));
             }
             tour.pass(&visit);
-            self.pages_visited += 1;
+            self.pages_visited += u64::from(batch.tids.is_empty());
             if visit.is_lossy() {
                 tour.peek(bitmap).inspect(|next| pins.warm_up(file, next.page, 0));
                 self.fetch.stream.advance(&mut self.io, position_of(visit.page, plan) + 1);
@@ -248,6 +257,9 @@ impl Progress {
         match fetched {
             Fetched::Miss(page) => return Ok(Some(page)),
             Fetched::Items(count) => (batch.next, self.chunk_items) = (batch.next + count, count),
+        }
+        if self.limit.is_set() {
+            self.pages_visited += batch.pages_ending_in(batch.next - self.chunk_items..batch.next);
         }
         fetch.stream.advance(io, position_of(batch.tids[batch.next - 1].page, &fixed.plan) + 1);
         Ok(None)
@@ -280,9 +292,12 @@ impl Progress {
         };
         self.io.reap();
         let plan = &fixed.plan;
-        // The window also holds the page that was visited last.
-        let wanted = self.limit.pages_wanted(self.pages_visited);
-        let room = wanted.map_or(usize::MAX, |pages| pages + usize::from(self.pages_visited > 0));
+        let room = self.limit.pages_wanted(self.pages_visited).map_or(usize::MAX, |expected| {
+            // A batch is no larger than the limit, so its pages are needed whatever is expected.
+            let in_batch = self.batch.pages_ending_in(self.batch.next..self.batch.tids.len());
+            // The window also holds the page that was visited last.
+            expected.max(in_batch as usize) + usize::from(self.pages_visited > 0)
+        });
         let Some(mut intake) = self.fetch.stream.intake(fixed.pins.pool(), &mut self.io, room)
         else {
             return;

@@ -100,6 +100,7 @@ impl IndexScan {
         let reads_keys = covered.as_ref().is_some_and(|places| !places.is_empty());
         walk.wants_keys |= has_keys && (reads_keys || keeps_entries || observer.is_some());
         walk.wants_vm_bits = covered.is_some();
+        walk.reads_to_the_end = plan.to_the_end && plan.limit.is_none();
         let pipeline = Pipeline {
             output: Output::new(&plan),
             walk,

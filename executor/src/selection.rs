@@ -65,7 +65,8 @@ impl Selection {
         }
     }
 
-    fn indexes(&self) -> usize {
+    /// How many scans of indexes it is made of.
+    pub fn indexes(&self) -> usize {
         match self {
             Self::Index(_) => 1,
             Self::And(sides) | Self::Or(sides) => sides[0].indexes() + sides[1].indexes(),
@@ -103,6 +104,7 @@ impl BitmapBuilder<'_> {
         let is_exact = index.capabilities.returns_keys && conditions.is_empty();
         let doubt = if is_exact { Doubt::Visibility } else { Doubt::Recheck };
         walk.wants_vm_bits = is_exact && self.wants_vm_bits;
+        walk.reads_to_the_end = true;
         walk.restart(walk.course.start(), None);
         if let Some(observer) = observer {
             (0..walk.course.ranges.len()).for_each(|range| observer.read(walk.course.range(range)));

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use forescan_bufmgr::{Demand, PageNo, PinSet, Result, ScanIo};
+use forescan_bufmgr::{PageNo, PinSet, Result};
 use forescan_index::{Direction, KeyBuf};
 
 use crate::selection::BitmapBuilder;
@@ -55,7 +55,7 @@ impl IndexSelection {
         let Self { index, ranges, mut conditions, .. } = self;
         let course = Walk::new(index.clone(), ranges, Direction::Forward, &mut conditions).course;
         let (pins, file) = (PinSet::new(&plan.reader.pool), index.method.file());
-        let mut io = ScanIo::new(pins.pool(), Demand::All);
+        let mut io = plan.new_io();
         let (mut sample, mut next) = (Sample::new(parts), course.start());
         // Listing starts from the top each time, so it needs all the pages on the way at once.
         let mut awaited = Vec::new();
@@ -75,7 +75,7 @@ impl IndexSelection {
             awaited.extend(io.wait_for(&pins, file, page, false)?);
             next = Some(start);
         }
-        let spent = ScanStats { io: io.stats(&pins), ..ScanStats::default() };
+        let spent = ScanStats { io: io.stats(&pins), ..plan.spent };
         Ok((sample.cuts(parts, &KeyBuf::new()), spent))
     }
 }

@@ -32,6 +32,8 @@ pub(crate) struct Walk {
     /// Whether batches are loaded with their keys, and with their VM bits.
     pub(crate) wants_keys: bool,
     pub(crate) wants_vm_bits: bool,
+    /// Whether every batch is going to be wanted.
+    pub(crate) reads_to_the_end: bool,
     /// The next batch, once it has been decided on, and where it starts.
     loading: Option<(Start, Box<Loaded>)>,
     stream: ReadStream,
@@ -59,6 +61,7 @@ impl Walk {
         Self {
             wants_keys: !conditions.is_empty(),
             wants_vm_bits: false,
+            reads_to_the_end: false,
             course: Course { index, ranges, direction, conditions },
             ring: Ring::default(),
             loading: None,
@@ -219,7 +222,8 @@ impl Walk {
             self.prefetcher.restart(self.loading.as_ref().map(|(start, _)| start.clone()));
         }
         self.stream.release(io, self.prefetcher.released);
-        let reach = Reach { limit, entries_per_leaf: self.entries_per_leaf(), pages };
+        let bridges = self.reads_to_the_end && !self.course.conditions.is_empty();
+        let reach = Reach { limit, entries_per_leaf: self.entries_per_leaf(), pages, bridges };
         if let Some(mut intake) = self.stream.intake(pins.pool(), io, usize::MAX) {
             let stop = self.prefetcher.name_pages(&mut intake, pins, &self.course, &reach);
             intake.issue(stop);

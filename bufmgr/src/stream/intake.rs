@@ -100,7 +100,9 @@ impl<'a> Intake<'a> {
                 && page.0 / PAGES_PER_READ == last.0 / PAGES_PER_READ
                 && gap.len() < self.credit.min(self.granted - self.window.pages())
                 && self.window.hold(last) == Some(Hold::Pending)
+                && gap.end < file.pages()
                 && gap.clone().chain([page.0]).all(is_absent)
+                && gap.clone().all(|filler| self.window.hold(PageNo(filler)).is_none())
                 && !file.overlay.covers(gap.clone());
             if can_bridge {
                 self.credit -= gap.len();

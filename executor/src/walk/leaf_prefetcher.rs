@@ -30,6 +30,8 @@ pub(super) struct Reach<'a> {
     pub(super) entries_per_leaf: u64,
     /// The most pages to name beyond the last batch loaded.
     pub(super) pages: usize,
+    /// Whether to read through short skips, which would break one long read into many.
+    pub(super) bridges: bool,
 }
 
 #[derive(Default)]
@@ -113,7 +115,12 @@ impl LeafPrefetcher {
                     }
                 }
             };
-            intake.add(hint.page, self.released + self.named.len() as u64);
+            let position = self.released + self.named.len() as u64;
+            if reach.bridges {
+                intake.add_bridging(hint.page, position);
+            } else {
+                intake.add(hint.page, position);
+            }
             self.named.push_back(hint);
         }
         Stop::Full

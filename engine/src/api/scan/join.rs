@@ -95,11 +95,12 @@ impl<L> Scan<L> {
         if request.prefixes.is_some()
             || request.bounds.is_some()
             || request.after.is_some()
+            || request.part.is_some()
             || request.limit.is_some()
             || request.reverse
         {
             return Err(Error::invalid(
-                "the join chooses the inner rows: that scan takes no prefix, range, token or limit, and is not reversed",
+                "the join chooses the inner rows: that scan takes no prefix, range, token or limit, and is not reversed or split",
             ));
         }
         if !kind.wants_inner_rows() {

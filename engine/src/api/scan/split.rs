@@ -40,6 +40,11 @@ impl<R> Scan<R> {
     /// ```
     pub fn split(mut self, parts: usize) -> Result<Vec<Self>> {
         self.request.check()?;
+        // Splitting reads pages, as taking a row does.
+        self.request.db.storage().check_process()?;
+        if let Some((_, transaction)) = &self.request.transaction {
+            transaction.check_open()?;
+        }
         Error::check_size(parts, MOST_PARTS, || "the number of parts of a scan".into())?;
         let ScanSpec { limit, limit_each, listener, .. } = &self.request;
         if parts == 0 {

@@ -7,6 +7,9 @@ use forescan_executor::Selection;
 use super::{Scan, ScanSpec};
 use crate::{Error, Result};
 
+/// Combining is recursive, so the stack needs a bound.
+const MOST_INDEXES: usize = 256;
+
 impl<R> Scan<R> {
     /// In the order of storage, rather than the index's. This is a *bitmap scan*: it first collects the
     /// addresses of all the rows, and then reads each page of the table once, neighbours together. So
@@ -28,7 +31,8 @@ impl<R> Scan<R> {
     /// The rows that are in both this scan and `other`, [unordered](Self::unordered). Both must be of
     /// indexes of one table, from one snapshot. Of `other`, only its ranges and conditions count.
     ///
-    /// Filters, limits and the direction belong to the result, so give them afterwards.
+    /// Filters, limits and the direction belong to the result, so give them afterwards. Up to 256 scans
+    /// can be combined.
     ///
     #[doc = shop!()]
     /// let now = db.snapshot();
@@ -66,8 +70,13 @@ impl<R> Scan<R> {
         } else {
             self.request.take_side().and_then(|mine| Ok([mine, other.request.take_side()?]))
         };
-        match sides {
-            Ok(sides) => self.request.combined = Some(join(Box::new(sides))),
+        let combined = sides.and_then(|sides| {
+            let combined = join(Box::new(sides));
+            let what = || "the number of scans that `and` and `or` combine".into();
+            Error::check_size(combined.indexes(), MOST_INDEXES, what).map(|()| combined)
+        });
+        match combined {
+            Ok(combined) => self.request.combined = Some(combined),
             Err(error) => self.fail(error),
         }
         self

@@ -69,12 +69,14 @@ fn float_neighbours(value: ValueRef<'_>) -> Option<Neighbours> {
     Some(pair.map(|float| Some(Datum::Word(float.to_bits()))))
 }
 
-/// A number in decimal digits. A float has the fewest that tell it apart, so 3.33 stays 3.33.
+/// A number in decimal digits. A float with a fraction has the fewest that tell it apart, so 3.33
+/// stays 3.33. A whole one has them all, so 2^63 stays 2^63.
 fn digits_of(value: ValueRef<'_>) -> Option<String> {
     match value {
         ValueRef::I32(number) => Some(number.to_string()),
         ValueRef::I64(number) => Some(number.to_string()),
         ValueRef::U64(number) => Some(number.to_string()),
+        ValueRef::F64(number) if number.fract() == 0.0 => Some(format!("{number:.0}")),
         ValueRef::F64(number) => Some(number.to_string()),
         ValueRef::Decimal(number) => Some(number.to_string()),
         _ => None,
