@@ -1,11 +1,14 @@
 //! Looking ahead, on a simulated disk: the workloads that are known to defeat prefetchers, and the
 //! invariants of the read stream. These tests assert counters and virtual time, never wall time.
 
+mod bitmaps;
 mod caching;
 mod index_only;
 mod invariants;
 mod patterns;
 mod probes;
+mod skipping;
+mod splitting;
 mod stopping_early;
 mod tracing;
 

@@ -88,3 +88,39 @@ fn a_reversed_or_empty_range_has_no_rows() {
         assert_eq!(scan.count().unwrap(), 0);
     }
 }
+
+#[test]
+fn mistakes_in_combining_and_splitting_are_named() {
+    let db = database();
+    let rows: Vec<Record> = (0..10).map(|id| vec![id.into()]).collect();
+    let [table, other] = ["t", "u"].map(|name| load(&db, name, "id:i32", &rows));
+    let [by_id, by_other] = [&table, &other].map(|it| it.index("id").on(["id"]).create().unwrap());
+    let snapshot = db.snapshot();
+    let scan = || snapshot.scan(&by_id);
+    let part = || scan().split(2).unwrap().remove(1);
+
+    assert_says(scan().not_equal("id", "a").count(), r#"column "id""#);
+    assert_says(scan().is_null("idd").count(), r#"no column "idd""#);
+    assert_says(scan().and(snapshot.scan(&by_other)).count(), "of one table");
+    assert_says(scan().or(snapshot.scan(&table)).count(), "scans of indexes");
+    assert_says(scan().or(scan().limit(1)).count(), "takes no filter, limit");
+    assert_says(scan().or(scan().prefix("a")).count(), r#"column "id""#);
+    assert_says(scan().or(scan()).prefix(1).count(), "not an unordered one");
+    assert_says(scan().unordered().cursor(), "not an unordered one");
+    let any_of = |count| (1..count).fold(scan(), |all, id| all.or(scan().prefix(id))).count();
+    assert_eq!(any_of(256).unwrap(), 10);
+    assert_says(any_of(100_000), "256");
+
+    assert_says(scan().split(0), "no parts");
+    assert_says(scan().split(4097), "4096");
+    assert_says(scan().limit(1).split(2), "give those to its parts");
+    assert_says(part().range(1..).count(), "before `split`");
+    assert_says(part().unordered().count(), "before `split`");
+    assert_says(scan().join(JoinKind::Inner, part(), ["id"]), "the join chooses the inner rows");
+
+    let tx = db.begin().unwrap();
+    let late = tx.scan(&by_id).unordered();
+    assert_says(tx.scan(&by_id).or(scan()).count(), "from one snapshot");
+    tx.commit().unwrap();
+    assert!(matches!(late.split(2), Err(forescan::Error::Ended { .. })));
+}

@@ -9,11 +9,11 @@ use forescan_tests::seeds;
 
 use crate::{database, load};
 
-const TYPES: [&str; 10] =
+pub const TYPES: [&str; 10] =
     ["bool", "i32", "i64", "u64", "f64", "decimal(2)", "date", "timestamp", "text", "bytes"];
 
 /// Mostly values at the edges of the encoding, and few enough of them to collide.
-fn value(ty: &str, random: &mut Rng) -> Value {
+pub fn value(ty: &str, random: &mut Rng) -> Value {
     let edge = random
         .choice([i64::MIN, i64::MIN + 1, -256, -1, 0, 1, 255, 256, i64::MAX - 1, i64::MAX])
         .unwrap();
@@ -49,7 +49,7 @@ fn value(ty: &str, random: &mut Rng) -> Value {
 }
 
 /// The order of values, written without the encoding. NaN is above every number.
-fn compare(a: &Value, b: &Value) -> Ordering {
+pub fn compare(a: &Value, b: &Value) -> Ordering {
     match (a, b) {
         (Value::Bool(a), Value::Bool(b)) => a.cmp(b),
         (Value::I32(a), Value::I32(b)) => a.cmp(b),

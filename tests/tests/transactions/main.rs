@@ -5,6 +5,7 @@ mod commits;
 mod invariants;
 mod isolation;
 mod queues;
+mod read_sets;
 mod rewrites;
 mod rig;
 mod soak;
