@@ -80,7 +80,10 @@ impl BTree {
         let target = Target::start_of(range, search.direction);
         let mut fill = |batch: &mut Batch, pin: &Pin<'_>, node: Node<'_>| {
             batch.page = pin.page();
-            copy_matches(node, range, search, batch).and_then(|()| while_latched(batch)).at(pin)
+            let address_of = |page| pins.address_of(&self.file, page);
+            copy_matches(node, range, search, address_of, batch)
+                .and_then(|()| while_latched(batch))
+                .at(pin)
         };
 
         if let Some(shortcut) = Shortcut::of(search).filter(|_| !batch.is_from_the_top) {
@@ -147,6 +150,7 @@ fn copy_matches(
     node: Node<'_>,
     range: KeyRange<'_>,
     search: &Search<'_>,
+    address_of: impl Fn(PageNo) -> Option<usize>,
     batch: &mut Batch,
 ) -> Checked<()> {
     let first = (!node.is_empty()).then(|| node.entry(0)).transpose()?;
@@ -157,16 +161,18 @@ fn copy_matches(
         Some(high) if ends_later.is_none() => end_of_matches(node, start, high)?,
         _ => node.len(),
     };
-    copy_items(node, start..end, search.wants_keys, batch)?;
-
     let (link, rest) = match search.direction {
         Direction::Forward => (node.right(), ends_later),
         Direction::Backward => {
-            batch.reverse();
             let lowest = first.filter(|first| range.ends_after(first)).or(range.high);
             (node.left(), starts_earlier.then(|| lowest.unwrap_or(ABOVE_ALL)))
         }
     };
+    let next_leaf = rest.and(link).and_then(address_of);
+    copy_items(node, start..end, search.wants_keys, next_leaf, batch)?;
+    if search.direction == Direction::Backward {
+        batch.reverse();
+    }
     batch.rest = link.and(rest).map(Into::into);
     batch.page_entries = node.len();
     batch.bookmark.live_matches = batch.len();
@@ -187,17 +193,16 @@ fn end_of_matches(node: Node<'_>, start: usize, high: &[u8]) -> Checked<usize> {
     Ok(node.lower_bound(high)?.max(start))
 }
 
+/// `next_leaf` is where in memory the scan's next leaf is, if it has one in the pool.
 #[inline]
 fn copy_items(
     node: Node<'_>,
     matches: Range<usize>,
     wants_keys: bool,
+    next_leaf: Option<usize>,
     batch: &mut Batch,
 ) -> Checked<()> {
     let page = node.slotted.page();
-    if matches.len() > FEW && !wants_keys {
-        page.chunks(CACHE_LINE).for_each(|line| cpu_prefetch(line.as_ptr().addr()));
-    }
     let slots = &node.slotted.raw_slots()[matches.start + 1..matches.end + 1];
     let slots = slots.iter().map(|&slot| LinePointer::from_bytes(slot));
     // Checking comes first and has no early exit, so that all the loops are tight.
@@ -208,29 +213,18 @@ fn copy_items(
     if has_bad_slot < 0 {
         return Err(TOO_SHORT);
     }
-    if tags == 0 {
-        copy_slots(page, slots, wants_keys, batch);
-    } else {
-        let mut live = [LinePointer::default(); slotted::CAPACITY / slotted::SLOT_SIZE];
-        let mut count = 0;
-        // With no branch, since which entries are dead cannot be foreseen.
-        for slot in slots {
-            live[count] = slot;
-            count += usize::from(slot.tag() != DEAD);
-        }
-        copy_slots(page, live[..count].iter().copied(), wants_keys, batch);
-    }
-    Ok(())
-}
 
-/// The slots have been checked.
-#[inline]
-fn copy_slots(
-    page: &page::Page,
-    slots: impl ExactSizeIterator<Item = LinePointer> + Clone,
-    wants_keys: bool,
-    batch: &mut Batch,
-) {
+    // While this leaf is worked on, the CPU is asked for the same places in the next.
+    let next_leaf = next_leaf.unwrap_or(page.as_ptr().addr());
+    for line in (0..slotted::slot_at(slots.len())).step_by(CACHE_LINE) {
+        cpu_prefetch(next_leaf + line);
+    }
+    batch.extend(slots.clone().map(|slot| {
+        let last_word = (slot.offset() + slot.size()).wrapping_sub(8).min(page.len() - 8);
+        cpu_prefetch(next_leaf + last_word);
+        Tid::from_last_bytes(page::field(page, last_word))
+    }));
+
     let key = |slot: LinePointer| slot.offset()..slot.offset() + slot.size() - Tid::SIZE;
     if wants_keys && slots.len() > FEW {
         batch.extend_keys(page, slots.clone().map(key));
@@ -239,8 +233,8 @@ fn copy_slots(
             batch.extend_keys(&page[place.clone()], std::iter::once(0..place.len()));
         }
     }
-    batch.extend(slots.map(|slot| {
-        let last_word = (slot.offset() + slot.size()).wrapping_sub(8).min(page.len() - 8);
-        Tid::from_last_bytes(page::field(page, last_word))
-    }));
+    if tags != 0 {
+        batch.keep(slots.map(|slot| slot.tag() != DEAD));
+    }
+    Ok(())
 }

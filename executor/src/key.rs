@@ -236,19 +236,22 @@ impl KeyCodec {
         else {
             return false;
         };
+        let (Some(&first), Some(&last)) = (items.first(), items.last()) else { return true };
+        let span = first.into()..usize::from(last) + 1;
         // Decoding an integer only flips some of its bits.
         let flipped = column.word(0);
-        match column.kind {
-            Kind::I64 | Kind::U64 if batch.shortest_key() >= offset + 8 => {
-                let words = batch.fields_at(offset, items).map(u64::from_be_bytes);
-                values.extend_words(words.map(|word| word ^ flipped));
-            }
-            Kind::I32 if batch.shortest_key() >= offset + 4 => {
-                let words = batch.fields_at(offset, items).map(i32::from_be_bytes);
-                values.extend_words(words.map(|word| word as u64 ^ flipped));
-            }
-            _ => return false,
-        }
-        true
+        let decoded = match column.kind {
+            Kind::I64 | Kind::U64 => batch.fields_at(offset, span).map(|fields| {
+                values.set_words(fields.map(|field| u64::from_be_bytes(field) ^ flipped), items)
+            }),
+            Kind::I32 => batch.fields_at(offset, span).map(|fields| {
+                values.set_words(
+                    fields.map(|field| i32::from_be_bytes(field) as u64 ^ flipped),
+                    items,
+                )
+            }),
+            _ => None,
+        };
+        decoded.is_some()
     }
 }

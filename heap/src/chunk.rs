@@ -93,6 +93,15 @@ impl<'a> Row<'a> {
         words.get(self.index).copied().filter(|_| !column.is_null(self.index))
     }
 
+    /// That value, if it is a [`Datum::Text`]. This too is quicker.
+    #[inline(always)]
+    pub fn text(self, column: usize) -> Option<&'a str> {
+        let column = self.columns.get(column)?;
+        let Values::Text(text, ends) = &column.values else { return None };
+        let end = *ends.get(self.index).filter(|_| !column.is_null(self.index))?;
+        text.get(start_of(ends, self.index)..end as usize)
+    }
+
     /// All values.
     #[inline]
     pub fn values(self) -> impl Iterator<Item = Datum<'a>> {
@@ -225,11 +234,17 @@ impl Vector {
         }
     }
 
-    /// Adds many values to a vector of words.
+    /// Fills an empty vector of words. `all` has one for each number from the first of `wanted` to its
+    /// last, and those numbers ascend. Few are left out as a rule, so it is quickest to take all first.
     #[inline]
-    pub fn extend_words(&mut self, more: impl Iterator<Item = u64>) {
-        if let Values::Words(words) = &mut self.values {
-            words.extend(more);
+    pub fn set_words(&mut self, all: impl Iterator<Item = u64>, wanted: &[u16]) {
+        let Values::Words(words) = &mut self.values else { return };
+        words.extend(all);
+        if words.len() > wanted.len() {
+            for (row, &number) in wanted.iter().enumerate() {
+                words[row] = words[usize::from(number - wanted[0])];
+            }
+            words.truncate(wanted.len());
         }
     }
 

@@ -16,7 +16,7 @@ use forescan_bufmgr::page::{FLAGS_AT, field};
 use forescan_bufmgr::slotted::{self, LinePointer, Slotted};
 use forescan_bufmgr::{Damage, Page, PageKind, PageMut, SlotNo};
 
-use crate::{CommandId, Fate, Horizon, Viewer, Xid};
+use crate::{CommandId, Fate, Horizon, View, Viewer, Xid};
 
 pub(crate) const VERSION_HEADER: usize = 26;
 const XMAX_AT: usize = 8;
@@ -119,6 +119,14 @@ impl Version<'_> {
     }
 }
 
+/// Whether a version has never been deleted, and was inserted before any transaction that `view` has
+/// to think about.
+#[inline(always)]
+pub(crate) fn is_plainly_visible(header: &[u8; VERSION_HEADER], view: &View) -> bool {
+    let [xmin, xmax] = [0, XMAX_AT].map(|at| Xid(u64::from_le_bytes(field(header, at))));
+    (xmax == Xid::NONE) & view.is_long_committed(xmin)
+}
+
 /// A view of a heap page.
 #[derive(Clone, Copy)]
 pub struct HeapPage<'a> {
@@ -213,10 +221,12 @@ impl<'a> HeapPage<'a> {
         self.slotted.page().get(slot.offset() + VERSION_HEADER..slot.offset() + slot.size())
     }
 
-    /// Whether `viewer` sees the version in the slot `root` itself, so that no chain need be followed.
+    /// The header of the version whose row [`plain_row`](Self::plain_row) gave, if it gave one.
     #[inline(always)]
-    pub(crate) fn is_first_version_visible(self, root: SlotNo, viewer: Viewer<'_>) -> bool {
-        self.is_all_visible() || self.version(root).is_ok_and(|version| viewer.sees(version))
+    pub(crate) fn header_of_plain_row(self, row: &[u8]) -> Option<&'a [u8; VERSION_HEADER]> {
+        let page = self.slotted.page();
+        let start = row.as_ptr().addr().wrapping_sub(page.as_ptr().addr() + VERSION_HEADER);
+        page.get(start..)?.first_chunk()
     }
 
     /// The version of a chain that `viewer` sees.

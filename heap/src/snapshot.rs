@@ -67,6 +67,12 @@ impl View {
         xid < self.next && !self.running.contains(&xid) && !self.is_aborted(xid)
     }
 
+    /// Whether `xid` is older than every transaction that was running or aborted, and so had committed.
+    #[inline(always)]
+    pub(crate) fn is_long_committed(&self, xid: Xid) -> bool {
+        (xid != Xid::NONE) & (xid < self.floor)
+    }
+
     /// Whether `xid` is known never to commit.
     #[inline]
     pub fn is_aborted(&self, xid: Xid) -> bool {

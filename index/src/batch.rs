@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use forescan_bufmgr::{Lsn, PageNo, Tid};
+use forescan_bufmgr::{Lsn, PageNo, Tid, page};
 use smallvec::SmallVec;
 
 use crate::{Direction, KeyBuf};
@@ -88,25 +88,18 @@ impl Batch {
         self.spans.get(item).and_then(key).unwrap_or_default()
     }
 
-    /// The length of the shortest key.
-    #[inline]
-    pub fn shortest_key(&self) -> usize {
-        self.spans.iter().map(|&[_, length]| length).min().unwrap_or(0).into()
-    }
-
-    /// The `N` bytes at `offset` in the key of each of some items. No key may be too short for that.
+    /// The `N` bytes at `offset` in the key of each of some items, unless a key is too short for that.
     #[inline]
     pub fn fields_at<const N: usize>(
         &self,
         offset: usize,
-        items: &[u16],
-    ) -> impl Iterator<Item = [u8; N]> {
-        let (spans, bytes) = (&self.spans[..], self.bytes.get(offset..).unwrap_or_default());
-        items.iter().map(move |&item| {
-            let start = spans.get(usize::from(item)).map_or(0, |&[start, _]| usize::from(start));
-            let field = bytes.get(start..start + N).and_then(<[u8]>::first_chunk);
-            field.copied().unwrap_or([0; N])
-        })
+        items: Range<usize>,
+    ) -> Option<impl Iterator<Item = [u8; N]>> {
+        let (spans, bytes) = (self.spans.get(items)?, self.bytes.get(offset..)?);
+        let shortest = spans.iter().fold(i16::MAX, |least, &[_, length]| least.min(length as i16));
+        let last =
+            bytes.len().checked_sub(N).filter(|_| shortest as isize >= (offset + N) as isize)?;
+        Some(spans.iter().map(move |&[start, _]| page::field(bytes, usize::from(start).min(last))))
     }
 
     /// An item's whole entry. The batch must have keys.
@@ -130,6 +123,13 @@ impl Batch {
         Ok(())
     }
 
+    /// Keeps the items for which `verdicts` has true.
+    #[inline]
+    pub fn keep(&mut self, verdicts: impl Iterator<Item = bool> + Clone) {
+        keep_where(&mut self.tids, verdicts.clone());
+        keep_where(&mut self.spans, verdicts);
+    }
+
     /// Adds items. Their keys, if wanted, are added apart.
     #[inline]
     pub fn extend(&mut self, tids: impl Iterator<Item = Tid>) {
@@ -151,4 +151,15 @@ impl Batch {
         self.tids.reverse();
         self.spans.reverse();
     }
+}
+
+/// It has no branch, since which items go can seldom be foreseen.
+#[inline]
+fn keep_where<T: Copy>(items: &mut Vec<T>, verdicts: impl Iterator<Item = bool>) {
+    let (all, mut kept) = (&mut items[..], 0);
+    for (index, is_kept) in (0..all.len()).zip(verdicts) {
+        all[kept] = all[index];
+        kept += usize::from(is_kept);
+    }
+    items.truncate(kept);
 }

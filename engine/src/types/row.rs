@@ -131,6 +131,12 @@ impl<'a> RowRef<'a> {
             if let Some(number) = self.row.word(at).and_then(|word| T::from_word(word, stored)) {
                 return Ok(number);
             }
+            if !T::IS_WORD
+                && let Some(text) = self.row.text(at)
+                && let Some(value) = T::from_value(ValueRef::Text(text))
+            {
+                return Ok(value);
+            }
             std::hint::cold_path();
             // A call that could return into the caller's loop would cost that loop its registers.
             if !T::IS_WORD

@@ -6,11 +6,14 @@ use arrayvec::ArrayVec;
 use forescan_bufmgr::{Damage, cpu_prefetch};
 
 use super::{Fetch, FetchPlan, MOST_PAGES, MOST_ROWS, TidRun};
-use crate::page::VERSION_HEADER;
+use crate::page::{VERSION_HEADER, is_plainly_visible};
 use crate::row::MALFORMED;
 use crate::{Chunk, HeapPage, Table};
 
 type Rows<'a> = ArrayVec<&'a [u8], MOST_ROWS>;
+
+/// In place of an origin. No batch has so many items.
+const INVISIBLE: u16 = u16::MAX;
 
 /// How far a run was copied.
 pub(super) struct Copied {
@@ -48,10 +51,9 @@ impl Fetch {
         }
 
         let first = run.first_item;
+        chunk.origins.extend(first as u16..(first + run.len) as u16);
         let mut items = run.len;
-        if are_all_plain && pages.iter().all(|page| page.is_all_visible()) {
-            chunk.origins.extend(first as u16..(first + items) as u16);
-        } else {
+        if !are_all_plain || !pages.iter().all(|page| page.is_all_visible()) {
             items = self.keep_visible(plan, run, pages, &mut rows, &mut chunk.origins);
         }
         if let Some(unreadable) = test_and_copy(plan, &mut rows, chunk) {
@@ -69,8 +71,9 @@ impl Fetch {
         Copied { items: 1, trouble: Some(trouble) }
     }
 
-    /// Replaces each row with the version that the reader sees, drops those that have none, and notes
-    /// the items of the rest. Returns how many items it dealt with, which is all but for damage.
+    /// Replaces each row with the version that the reader sees, and drops those that have none, with
+    /// their origins. Returns how many items it dealt with, which is all but for damage.
+    #[inline(never)]
     fn keep_visible<'p>(
         &mut self,
         plan: &FetchPlan<'_>,
@@ -79,24 +82,38 @@ impl Fetch {
         rows: &mut Rows<'p>,
         origins: &mut Vec<u16>,
     ) -> usize {
-        origins.resize(rows.len(), 0);
-        let (mut kept, mut items) = (0, 0);
-        for (tid, &page) in run.tids[..run.len].iter().zip(&run.page_of) {
-            let (page, mut row) = (pages[usize::from(page)], Some(rows[items]));
-            if rows[items].is_empty() || !page.is_first_version_visible(tid.slot, plan.viewer) {
-                let Ok(version) = page.visible(tid.slot, plan.viewer) else { break };
-                let Ok(head) = version.map(Table::head).transpose() else { break };
-                self.last_version = version.map_or(tid.slot, |version| version.slot);
-                row = head;
-            }
-            match row {
-                Some(row) => {
-                    (rows[kept], origins[kept]) = (row, (run.first_item + items) as u16);
-                    kept += 1;
+        // One check, with no branch, settles nearly every row.
+        let (mut doubtful, mut doubts) = ([0u16; MOST_ROWS], 0);
+        for (item, (row, &page)) in (0..).zip(rows.iter().zip(&run.page_of)) {
+            let header = pages[usize::from(page)].header_of_plain_row(row);
+            doubtful[doubts % MOST_ROWS] = item;
+            doubts += usize::from(
+                !header.is_some_and(|header| is_plainly_visible(header, plan.viewer.view)),
+            );
+        }
+
+        let (mut items, mut has_invisible) = (run.len, false);
+        for item in doubtful[..doubts].iter().map(|&item| usize::from(item)) {
+            let (tid, page) = (run.tids[item], pages[usize::from(run.page_of[item])]);
+            let version = page.visible(tid.slot, plan.viewer);
+            match version
+                .and_then(|found| found.map(|it| Ok((it.slot, Table::head(it)?))).transpose())
+            {
+                Ok(Some((slot, row))) => (self.last_version, rows[item]) = (slot, row),
+                Ok(None) => {
+                    self.tidier.note_invisible(run.first_item + item, tid);
+                    (origins[item], has_invisible) = (INVISIBLE, true);
                 }
-                None => self.tidier.note_invisible(run.first_item + items, *tid),
+                Err(_) => {
+                    items = item;
+                    break;
+                }
             }
-            items += 1;
+        }
+        let mut kept = if has_invisible { 0 } else { items };
+        for item in kept..items {
+            (rows[kept], origins[kept]) = (rows[item], origins[item]);
+            kept += usize::from(origins[item] != INVISIBLE);
         }
         rows.truncate(kept);
         origins.truncate(kept);
