@@ -136,7 +136,10 @@ impl Session for Open {
             (_, position) => self.fetch(&transaction, position, field),
         };
         let keys = to_word(scan.from)..=to_word(scan.to);
-        let answer: Result<Answer> = if scan.reverse {
+        let answer: Result<Answer> = if scan.unordered {
+            let positions = record::in_storage_order(index.range(&transaction, &keys)?)?;
+            positions.map(|position| self.fetch(&transaction, position, field)).collect()
+        } else if scan.reverse {
             index.rev_range(&transaction, &keys)?.take(limit).map(term).collect()
         } else {
             index.range(&transaction, &keys)?.take(limit).map(term).collect()

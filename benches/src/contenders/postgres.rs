@@ -5,7 +5,8 @@
 //! | `shared_buffers` | Holds the data |
 //! | `io_method=io_uring`, `effective_io_concurrency=128` | Asynchronous I/O, as deep as forescan's |
 //! | `debug_io_direct=data` | In the cold-direct state only |
-//! | Sequential scans, bitmap scans, sorts and parallel scans off | The benchmark is of index scans |
+//! | Sequential scans, sorts and parallel scans off | The benchmark is of index scans |
+//! | Bitmap scans for an unordered scan alone, with `work_mem` for an exact bitmap | Its best plan there |
 //! | `jit=off` | Disabled plan types inflate costs, which would compile queries too simple to gain |
 //! | `wal_level=minimal`, binary `COPY FREEZE`, indexes last | Its advice for loading; pages end all-visible |
 //! | `maintenance_work_mem`, `max_wal_size` | Sorts in memory, and no checkpoint in mid-load |
@@ -28,6 +29,8 @@ const SETTINGS: &str = "effective_io_concurrency=128 enable_seqscan=off enable_b
     enable_sort=off enable_hashjoin=off enable_mergejoin=off max_parallel_workers_per_gather=0 \
     jit=off wal_level=minimal max_wal_senders=0 maintenance_work_mem=1GB max_wal_size=4GB \
     autovacuum=off max_connections=4";
+const BITMAP_SCANS: &str =
+    "SET enable_bitmapscan=on; SET enable_indexscan=off; SET work_mem='64MB'";
 const IO_URING: &str = "io_method=io_uring";
 
 pub fn contenders(setup: &Setup) -> Result<Vec<Box<dyn Contender>>> {
@@ -149,10 +152,17 @@ fn parameter(value: &Value) -> &(dyn ToSql + Sync) {
 impl Session for Open {
     fn prepare(&mut self, scan: &Scan) -> Result<()> {
         let query = sql::scan(scan, self.table.name);
+        if scan.unordered {
+            self.client.batch_execute(BITMAP_SCANS)?;
+        }
         self.client.batch_execute(&format!("PREPARE scan AS {query}"))?;
         let plan = self.client.query("EXPLAIN EXECUTE scan", &[])?;
         let plan = plan.iter().map(|line| line.get(0)).collect::<Vec<&str>>().join("\n");
-        let wanted = if scan.is_index_only() { "Index Only Scan" } else { "Index Scan" };
+        let wanted = match scan {
+            _ if scan.unordered => "Bitmap Heap Scan",
+            _ if scan.is_index_only() => "Index Only Scan",
+            _ => "Index Scan",
+        };
         ensure!(plan.contains(wanted), "the plan has no {wanted}:\n{plan}");
         self.statement("EXECUTE scan".into()).map(drop)
     }

@@ -25,6 +25,15 @@ pub fn index_entries(index: &Index, rows: &[Row]) -> Vec<(i64, u64)> {
     entries
 }
 
+/// The positions of an index's entries, sorted, which is the best order to fetch their rows in.
+pub fn in_storage_order<K, E>(
+    entries: impl Iterator<Item = Result<(K, u64), E>>,
+) -> Result<impl Iterator<Item = u64>, E> {
+    let mut positions = entries.map(|entry| Ok(entry?.1)).collect::<Result<Vec<_>, E>>()?;
+    positions.sort_unstable();
+    Ok(positions.into_iter())
+}
+
 /// The place in a record of the column that a scan adds up.
 #[derive(Clone, Copy)]
 pub struct Field {

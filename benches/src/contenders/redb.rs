@@ -92,6 +92,9 @@ fn add_up(
     mut entries: impl DoubleEndedIterator<Item = redb::Result<(i64, u64)>>,
 ) -> Result<Answer> {
     let field = Field::summed_by(scan);
+    if scan.unordered {
+        return record::in_storage_order(entries)?.map(|row| fetch(rows, row, field)).collect();
+    }
     std::iter::from_fn(|| if scan.reverse { entries.next_back() } else { entries.next() })
         .take(scan.limit.unwrap_or(usize::MAX))
         .map(|entry| match entry? {

@@ -122,6 +122,19 @@ impl Open {
         }
     }
 
+    fn query(&self, scan: &Scan) -> String {
+        let (table, key, source) = (self.table.name, scan.key_column().name, self.source(scan));
+        if !scan.unordered || self.kind == Sqlite::Clustered {
+            return sql::scan(scan, &source);
+        }
+        // It sorts the list of an `IN`, and so visits the rows in storage order.
+        let (from, to, sum) = (scan.from, scan.to, scan.sum_column().name);
+        format!(
+            "SELECT count(*), coalesce(sum({sum}), 0) FROM {table} NOT INDEXED
+             WHERE rowid IN (SELECT rowid FROM {source} WHERE {key} BETWEEN {from} AND {to})"
+        )
+    }
+
     fn execute(&self, statement: &str) -> Result<()> {
         self.connection.prepare_cached(statement)?.execute([])?;
         Ok(())
@@ -130,12 +143,12 @@ impl Open {
 
 impl Session for Open {
     fn prepare(&mut self, scan: &Scan) -> Result<()> {
-        self.connection.prepare_cached(&sql::scan(scan, &self.source(scan)))?;
+        self.connection.prepare_cached(&self.query(scan))?;
         Ok(())
     }
 
     fn scan(&mut self, scan: &Scan) -> Result<Scanned> {
-        let mut query = self.connection.prepare_cached(&sql::scan(scan, &self.source(scan)))?;
+        let mut query = self.connection.prepare_cached(&self.query(scan))?;
         let (rows, total): (i64, i64) = query.query_row([], |row| row.try_into())?;
         Ok(Answer { rows: rows.try_into()?, total }.into())
     }

@@ -7,6 +7,7 @@ mod disk;
 mod instructions;
 mod operations;
 mod scans;
+mod shapes;
 mod threads;
 
 use std::path::{Path, PathBuf};
@@ -39,6 +40,8 @@ pub enum Suite {
     Load,
     /// Durable transactions of 1 row and of 1,000.
     Commits,
+    /// One warm scan in other shapes: after updates, of three columns, and on two threads.
+    Shapes,
     /// Two threads against two processes, running warm scans.
     Threads,
     /// The instructions of warm work, with prefetch on and off. Needs valgrind.
@@ -106,6 +109,7 @@ pub fn run(plan: &Plan, all: &[Box<dyn Contender>]) -> Result<Report> {
             Suite::Counts => harness.counts(&mut report),
             Suite::Load => harness.load(&mut report),
             Suite::Commits => harness.commits(&mut report),
+            Suite::Shapes => harness.shapes(&mut report),
             Suite::Threads => harness.threads(&mut report),
             Suite::Instructions => harness.instructions(&mut report),
         }?;

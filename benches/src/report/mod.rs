@@ -27,6 +27,14 @@ pub mod cases {
     pub const SMALL_COMMITS: &str = "commits-of-1";
     /// Durable 1,000-row transactions.
     pub const LARGE_COMMITS: &str = "commits-of-1000";
+    /// A warm scan of one integer, from rows as they were loaded.
+    pub const FRESH: &str = "fresh";
+    /// [`FRESH`], after updates to one row in twelve.
+    pub const UPDATED: &str = "updated";
+    /// [`FRESH`], of two integers and a text.
+    pub const THREE_COLUMNS: &str = "three-columns";
+    /// [`FRESH`], split between two threads.
+    pub const TWO_PARTS: &str = "two-parts";
     /// Warm scans by two threads of one process.
     pub const TWO_THREADS: &str = "two-threads";
     /// The same scans by two processes.

@@ -52,6 +52,11 @@ pub(super) fn judge(report: &Report) -> Vec<Target> {
             against(slow, &["scattered"], Some(Cold), PEERS),
         ),
         target(
+            "Slow device, cold `unordered`, against PostgreSQL's bitmap scan",
+            Faster(2.0),
+            against(slow, &["unordered"], Some(Cold), &[POSTGRES]),
+        ),
+        target(
             "Slow device: `worker` against `uring`",
             AtMost(1.5),
             [worker(Cold), worker(ColdDirect)].concat(),
@@ -91,7 +96,26 @@ pub(super) fn judge(report: &Report) -> Vec<Target> {
             Faster(1.0),
             against(local, &reads, None, PEERS),
         ),
-        target("Two threads, against two processes", Faster(0.9), vec![two_threads(local)]),
+        target(
+            "A scan after updates, against a fresh one",
+            AtMost(1.5),
+            against_itself(local, cases::UPDATED, cases::FRESH),
+        ),
+        target(
+            "Three columns, against one",
+            AtMost(2.2),
+            against_itself(local, cases::THREE_COLUMNS, cases::FRESH),
+        ),
+        target(
+            "A scan split between two threads, against one",
+            Faster(1.7),
+            against_itself(local, cases::TWO_PARTS, cases::FRESH),
+        ),
+        target(
+            "Two threads, against two processes",
+            Faster(0.9),
+            against_itself(local, cases::TWO_THREADS, cases::TWO_PROCESSES),
+        ),
         target(
             "Bulk load and index build, against SQLite",
             Faster(2.0),
@@ -193,10 +217,12 @@ fn instructions((case, on, off): &(String, u64, u64)) -> Option<Comparison> {
     Some(Comparison { label: case.clone(), ours: *on as f64, theirs: *off as f64, complete: true })
 }
 
-fn two_threads(report: &Report) -> Option<Comparison> {
+/// Compares forescan at one case with forescan at another.
+fn against_itself(report: &Report, case: &str, base: &str) -> Vec<Option<Comparison>> {
     let median = |case| Some(report.find(case, None, FORESCAN)?.median());
-    let (ours, theirs) = (median(cases::TWO_THREADS)?, median(cases::TWO_PROCESSES)?);
-    Some(Comparison { label: cases::TWO_THREADS.into(), ours, theirs, complete: true })
+    let comparison =
+        |(ours, theirs)| Comparison { label: case.into(), ours, theirs, complete: true };
+    vec![median(case).zip(median(base)).map(comparison)]
 }
 
 #[derive(Serialize)]

@@ -52,6 +52,9 @@ pub fn run(db: &Database, scan: &Scan) -> Result<(Answer, Stats)> {
     if scan.reverse {
         described = described.reverse();
     }
+    if scan.unordered {
+        described = described.unordered();
+    }
     if let Some(limit) = scan.limit {
         described = described.limit(limit as u64);
     }

@@ -31,7 +31,7 @@ impl FromIterator<i64> for Answer {
     }
 }
 
-/// Reads a range of an index in key order and adds up one column.
+/// Reads a range of an index and adds up one column.
 #[derive(Clone, Copy, Debug)]
 pub struct Scan {
     /// Its name.
@@ -46,6 +46,8 @@ pub struct Scan {
     pub to: i64,
     /// Whether it starts from the highest key.
     pub reverse: bool,
+    /// Whether the rows may come in any order, and not only in that of their keys.
+    pub unordered: bool,
     /// The most rows that it visits.
     pub limit: Option<usize>,
     /// The position of the column that it adds up.
@@ -67,6 +69,7 @@ impl Scan {
                 from,
                 to,
                 reverse: false,
+                unordered: false,
                 limit: None,
                 sum: position(sum).expect("the table has the column"),
                 random: false,
@@ -88,6 +91,8 @@ impl Scan {
             scan("jittered", JITTER, "near", middle, "amount"),
             // Nearly every row is on another page: only queue depth helps.
             far("scattered", 1_021_474_836),
+            // A tenth of the rows, and so nearly every page: best read in storage order.
+            Self { unordered: true, random: false, ..far("unordered", 1_214_748_364) },
             // Reads must combine downward too.
             Self { reverse: true, ..scan("backward", JITTER, "id", middle, "amount") },
             // Reading far ahead is waste.
@@ -159,6 +164,7 @@ mod tests {
             ("ordered", 400_000, 199_800_000),
             ("jittered", 400_006, 199_805_881),
             ("scattered", 20_086, 10_047_308),
+            ("unordered", 0, 0),
             ("backward", 400_000, 199_800_000),
             ("first-ten", 10, 3404),
             ("overlap", 399_998, 199_798_018),
