@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 pub(crate) use budget::Budget;
 use budget::{Member, Tick};
-use forescan_aio::Read;
+use forescan_aio::{Origin, Read};
 pub use intake::Intake;
 pub(crate) use policy::Pace;
 use policy::Pattern;
@@ -51,6 +51,7 @@ pub struct ReadStream {
 struct StreamState {
     file: Arc<PagedFile>,
     budget: Arc<Budget>,
+    origin: Origin,
     pattern: Pattern,
     /// Whether the scan has named a page since it last paused.
     went_on: bool,
@@ -98,6 +99,7 @@ impl ReadStream {
             let state = StreamState {
                 file: file.clone(),
                 budget: pool.budget.clone(),
+                origin: Origin::here(),
                 pattern: Pattern::default(),
                 went_on: true,
                 reported: (0, 0),
@@ -204,7 +206,8 @@ impl StreamState {
 
 impl Drop for ReadStream {
     fn drop(&mut self) {
-        if let Some((member, state)) = self.running() {
+        // After a fork, the window's lock may belong to a thread that the child does not have.
+        if let Some((member, state)) = self.running().filter(|(_, state)| state.origin.is_here()) {
             state.budget.empty(&mut member.window.lock());
         }
     }
