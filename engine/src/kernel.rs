@@ -4,7 +4,7 @@
 //! This is the middle one of the crate's three rooms. It uses `types`, and knows nothing of `api`.
 //!
 //! Locks are taken in this order: a turn, `changing_catalog`, a table's `upkeep`, its `gate`,
-//! `dropped`, `manifest`, an index's unique lock or its tree's `vacuuming`, page latches, the
+//! `dropped`, `manifest`, an index's unique lock or its `vacuuming`, its `reshaping`, page latches, the
 //! transactions' state, the log.
 
 mod backup;
@@ -13,6 +13,7 @@ pub(crate) mod check;
 mod checkpoint;
 pub(crate) mod ddl;
 mod dropping;
+mod entries;
 mod key_set;
 pub(crate) mod locks;
 pub(crate) mod look_up;

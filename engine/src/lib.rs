@@ -29,6 +29,7 @@ pub use error::{Error, Result};
 pub use forescan_derive::{Field, Row};
 pub use jiff::Timestamp;
 pub use jiff::civil::Date;
+pub use kernel::catalog::IndexMethod;
 pub use kernel::check::CheckReport;
 pub use kernel::settings::{Durability, Isolation, Progress};
 pub use kernel::transaction::ConflictReport;
@@ -40,8 +41,9 @@ pub use types::row::{ColumnRef, Record, Row, RowRef, TypedRow};
 pub use types::schema::{Column, IndexColumn, InvalidSchema, Schema, Type};
 pub use types::value::{AsValue, FromValue, InvalidValue, Key, Value, ValueRef};
 
-/// The version of the file format that this forescan writes.
-pub const FORMAT_VERSION: u32 = 1;
+/// The version of the file format that this forescan writes. It reads the earlier ones too, and upgrades
+/// a database when it opens it for writing.
+pub const FORMAT_VERSION: u32 = 2;
 
 /// The most bytes of text and byte strings in one row.
 const MAX_ROW_BYTES: usize = 64 << 20;

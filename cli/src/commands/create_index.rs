@@ -1,6 +1,7 @@
 //! `forescan create-index`.
 
 use anyhow::Result;
+use forescan::IndexMethod;
 
 use super::TablePath;
 use crate::console;
@@ -12,7 +13,8 @@ use crate::syntax::{self, KeyColumns, Names};
 #[command(after_help = "\
 Examples:
   forescan create-index shop orders by_id --on id --unique
-  forescan create-index shop orders by_customer --on 'customer,placed desc' --include total")]
+  forescan create-index shop orders by_customer --on 'customer,placed desc' --include total
+  forescan create-index shop pages by_url --on url --using hash")]
 pub struct CreateIndex {
     #[command(flatten)]
     path: TablePath,
@@ -30,16 +32,32 @@ pub struct CreateIndex {
     /// Allow no two rows to have the same key
     #[arg(long)]
     unique: bool,
+
+    /// The kind of index
+    #[arg(long, value_name = "METHOD", value_enum, default_value_t = Method::Btree)]
+    using: Method,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Method {
+    /// Keeps keys in order, and serves every kind of scan
+    Btree,
+    /// Finds only whole keys, which may be of any length
+    Hash,
 }
 
 impl CreateIndex {
     pub fn run(self, settings: &Settings) -> Result<()> {
-        let Self { path, name, on, include, unique } = self;
+        let Self { path, name, on, include, unique, using } = self;
+        let method = match using {
+            Method::Btree => IndexMethod::BTree,
+            Method::Hash => IndexMethod::Hash,
+        };
         let existed = settings.write(&path.db, |db| {
             let table = db.open_table(&path.table)?;
             let existed = table.index_names().contains(&name);
             let index = table.index(&name).on(on.0).include(include.unwrap_or_default().0);
-            if unique { index.unique() } else { index }.create()?;
+            if unique { index.unique() } else { index }.using(method).create()?;
             Ok(existed)
         })?;
         console::note(if existed {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use forescan::{IndexInfo, TableInfo};
+use forescan::{IndexInfo, IndexMethod, TableInfo};
 use indicatif::HumanBytes;
 
 use crate::console::{self, count};
@@ -55,6 +55,10 @@ fn describe_index(index: &IndexInfo) -> String {
         [] => String::new(),
         names => format!(" including ({})", names.join(", ")),
     };
+    let using = match index.method {
+        IndexMethod::BTree => String::new(),
+        method => format!(" using {method}"),
+    };
     let (name, key, size) = (&index.name, key.join(", "), HumanBytes(index.bytes));
-    format!("  index      {name}: {unique}on ({key}){including}, {size}")
+    format!("  index      {name}: {unique}on ({key}){including}{using}, {size}")
 }

@@ -70,3 +70,19 @@ fn a_backup_is_a_database_of_its_own() {
     shell.run("check copy").ok();
     assert_eq!(shell.run("scan copy t --index city").ok().out, rows);
 }
+
+#[test]
+fn a_hash_index_finds_whole_keys_and_refuses_the_rest() {
+    let shell = Shell::with_flights();
+    shell.run("create-index db t hashed --on city --using hash").ok();
+    assert_eq!(shell.ids("--index hashed --eq Rome"), "2 6");
+    assert_mentions(&shell.run("info db").ok().out, &["hashed: on (city) using hash"]);
+    assert_mentions(&shell.run("inspect db t --index hashed --page 1").ok().out, &["bucket"]);
+    shell.run("scan db t --index hashed --from A").fails(&["hash index", "B-tree"]);
+    shell.run("create-index db t hashed --on city --using btree").fails(&["using hash"]);
+    shell.run("create-index db t more --on 'id desc' --using hash").fails(&["descending"]);
+    shell.run("create-index db t more --on id --include city --using hash").fails(&["include"]);
+    shell.run("create-index db t more --on city --unique --using hash").fails(&["city = "]);
+    assert_eq!(shell.run("delete db t --index hashed --eq Oslo").ok().out, "deleted 3\n");
+    shell.run("check db").ok();
+}

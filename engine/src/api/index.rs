@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::kernel::catalog::{IndexKeys, IndexState, Shape};
 use crate::kernel::manifest::IndexDefinition;
 use crate::types::schema::check_name;
-use crate::{Column, Error, IndexColumn, Pages, Record, Result, Table};
+use crate::{Column, Error, IndexColumn, IndexMethod, Pages, Record, Result, Table};
 
 const MOST_COLUMNS: usize = 32;
 
@@ -74,11 +74,13 @@ pub struct IndexBuilder<R = Record> {
     key: Vec<IndexColumn>,
     included: Vec<String>,
     is_unique: bool,
+    method: IndexMethod,
 }
 
 impl<R> IndexBuilder<R> {
     pub(crate) fn new(table: Table<R>, name: &str) -> Self {
-        Self { table, name: name.into(), key: Vec::new(), included: Vec::new(), is_unique: false }
+        let (key, included, is_unique, method) = Default::default();
+        Self { table, name: name.into(), key, included, is_unique, method }
     }
 
     /// The columns of the key: names, or [`asc`](crate::asc) and [`desc`](crate::desc) of names.
@@ -94,6 +96,24 @@ impl<R> IndexBuilder<R> {
     /// Allows no two rows to have the same key, unless it holds a NULL.
     pub fn unique(self) -> Self {
         Self { is_unique: true, ..self }
+    }
+
+    /// The kind of index, which is a B-tree unless this says otherwise.
+    ///
+    /// A [hash index](IndexMethod::Hash) serves all that gives whole keys: `get`, `get_many`, `update`,
+    /// `delete`, `prefix`, `prefixes` and the inner side of a `join`. It has no order, so it refuses
+    /// ranges, `reverse`, cursors, tokens and merge joins, as well as descending and included columns.
+    ///
+    #[doc = shop!()]
+    /// use forescan::IndexMethod;
+    ///
+    /// let by_customer = orders.index("hashed").on(["customer"]).using(IndexMethod::Hash).create()?;
+    /// assert_eq!(db.snapshot().scan(&by_customer).prefixes([3, 5]).count()?, 20);
+    /// assert!(db.snapshot().scan(&by_customer).range(3..5).count().is_err());
+    /// # Ok::<(), forescan::Error>(())
+    /// ```
+    pub fn using(self, method: IndexMethod) -> Self {
+        Self { method, ..self }
     }
 
     /// Builds the index, or returns the one of this name if it is just as described.
@@ -137,6 +157,7 @@ impl<R> IndexBuilder<R> {
         Error::check_size(self.key.len() + self.included.len(), MOST_COLUMNS, || {
             "the number of columns in an index".into()
         })?;
+        self.check_method()?;
         let key = self.key.iter().map(|column| (column.name(), column.is_descending()));
         let mut columns = Vec::new();
         for (name, descending) in key.chain(self.included.iter().map(|name| (&name[..], false))) {
@@ -149,7 +170,28 @@ impl<R> IndexBuilder<R> {
             }
             columns.push((position, descending));
         }
-        Ok(IndexDefinition { is_unique: self.is_unique, key_len: self.key.len(), columns })
+        let Self { method, is_unique, .. } = *self;
+        Ok(IndexDefinition { method, is_unique, key_len: self.key.len(), columns })
+    }
+
+    fn check_method(&self) -> Result<()> {
+        let (method, can) = (self.method, self.method.capabilities());
+        if !can.returns_keys && !self.included.is_empty() {
+            return Err(Error::invalid(format!(
+                "a {method} index stores no values, so {:?} cannot include columns: leave them out, \
+                 or use a B-tree index",
+                self.name
+            )));
+        }
+        match self.key.iter().find(|column| column.is_descending() && !can.is_ordered) {
+            Some(column) => Err(Error::invalid(format!(
+                "a {method} index has no order, so the column {:?} of {:?} cannot be descending: \
+                 leave that out, or use a B-tree index",
+                column.name(),
+                self.name
+            ))),
+            None => Ok(()),
+        }
     }
 }
 
@@ -162,5 +204,9 @@ fn describe(keys: &IndexKeys) -> String {
     } else {
         format!(" including ({})", included.join(", "))
     };
-    format!("{unique}on ({}){including}", key.join(", "))
+    let using = match keys.definition.method {
+        IndexMethod::BTree => String::new(),
+        method => format!(" using {method}"),
+    };
+    format!("{unique}on ({}){including}{using}", key.join(", "))
 }

@@ -6,7 +6,7 @@ use forescan_bufmgr::{PAGE_SIZE, PagedFile};
 
 use crate::kernel::Storage;
 use crate::kernel::catalog::{IndexState, TableState};
-use crate::{IndexColumn, Result, Schema};
+use crate::{IndexColumn, IndexMethod, Result, Schema};
 
 /// From [`Database::info`](crate::Database::info).
 #[derive(Clone, Debug)]
@@ -55,6 +55,8 @@ pub struct IndexInfo {
     pub included: Vec<String>,
     /// Whether it is unique.
     pub unique: bool,
+    /// Its kind.
+    pub method: IndexMethod,
     /// Its size.
     pub bytes: u64,
 }
@@ -105,6 +107,7 @@ impl IndexInfo {
             key: index.key_columns(),
             included: index.included_columns(),
             unique: index.definition.is_unique,
+            method: index.definition.method,
             bytes: bytes(index.file()),
         }
     }

@@ -30,6 +30,13 @@ impl Builder {
         self
     }
 
+    /// Makes hash indexes keep only these bits of each hash, so that keys collide. A database must
+    /// be opened with the same mask every time.
+    pub fn hash_mask(mut self, mask: u64) -> Self {
+        self.settings.hash_mask = mask;
+        self
+    }
+
     /// Changes the pool's settings.
     pub fn tune(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(&mut self.settings.pool);

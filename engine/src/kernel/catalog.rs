@@ -2,6 +2,7 @@
 
 mod debt;
 mod keys;
+mod method;
 mod shape;
 
 use std::ops::Bound;
@@ -12,13 +13,14 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use debt::Debt;
 use forescan_bufmgr::{FileId, PagedFile};
 use forescan_executor::Ranges;
-use forescan_index::AccessMethod;
 pub(crate) use keys::IndexKeys;
+pub use method::IndexMethod;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 pub(crate) use shape::{Datums, Shape};
 
 use super::manifest::{FileEntry, IndexEntry, TableEntry};
 use super::records::RowCounts;
+use super::settings::Settings;
 use crate::{Error, Result, ValueRef};
 
 const UNIQUE_LOCKS: usize = 64;
@@ -135,6 +137,8 @@ fn dropped(what: &str, name: &str) -> Error {
 pub(crate) struct IndexState {
     keys: IndexKeys,
     pub(crate) index: Arc<forescan_executor::Index>,
+    /// As [`IndexEntry::seed`].
+    seed: u64,
     /// Older views may see versions that have no entry, so they cannot use the index.
     pub(crate) created_at: u64,
     dropped_at: AtomicU64,
@@ -153,13 +157,17 @@ impl std::ops::Deref for IndexState {
 impl IndexState {
     pub(crate) fn new(
         keys: IndexKeys,
-        method: Box<dyn AccessMethod>,
+        file: Arc<PagedFile>,
+        seed: u64,
+        settings: &Settings,
         created_at: u64,
     ) -> Arc<Self> {
+        let method = keys.definition.method.open(file, seed, settings.hash_mask);
         let index = Arc::new(forescan_executor::Index::new(method, keys.codec.clone()));
         Arc::new(Self {
             keys,
             index,
+            seed,
             created_at,
             dropped_at: NEVER.into(),
             unique_locks: [const { Mutex::new(()) }; _],
@@ -176,6 +184,7 @@ impl IndexState {
             name: self.name.clone(),
             file: file_entry(self.file()),
             definition: self.definition.clone(),
+            seed: self.seed,
         }
     }
 

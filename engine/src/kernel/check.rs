@@ -1,4 +1,4 @@
-//! Checks a database: every page, each tree's structure, every index against its heap, and the
+//! Checks a database: every page, each index's structure, every index against its heap, and the
 //! visibility map against the pages.
 //!
 //! An index is compared with a sorted list of the entries that it should have, so a check reads
@@ -13,7 +13,7 @@ use forescan_index::{SortedEntries, split_entry};
 
 use super::Storage;
 use super::catalog::{IndexState, NEVER, TableState};
-use super::ddl::Uniqueness;
+use super::entries::Uniqueness;
 use crate::{Error, Result};
 
 /// One damaged stretch of a disk should not bury the rest of the report.
@@ -146,7 +146,7 @@ impl Storage {
         let mut expected = sorted.map_err(unfit)?;
         let mut next = expected.next_entry()?.map(<[u8]>::to_vec);
         let (mut uniqueness, mut duplicate, mut last_leaf) =
-            (Uniqueness::new(index), Ok(()), PageNo::default());
+            (Uniqueness::new(self, table, index, snapshot), Ok(()), PageNo::default());
         let missing = |entry: &[u8], leaf| {
             file.corrupt(leaf, format!("the row at {} has no entry", tid_of(entry)))
         };

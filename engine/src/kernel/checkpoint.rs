@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::Storage;
 use super::manifest::Manifest;
-use crate::Result;
+use crate::{FORMAT_VERSION, Result};
 
 impl Storage {
     pub(crate) fn checkpoint(&self) -> Result<()> {
@@ -26,7 +26,7 @@ impl Storage {
         // Lengths are taken between the redo point and the writes, so that every page counted is
         // written, and every page not counted is created again by redo.
         let tables = tables.iter().zip(rows).map(|(table, rows)| table.entry(rows)).collect();
-        Manifest { redo_point, status, tables, ..*current }
+        Manifest { version: FORMAT_VERSION, redo_point, status, tables, ..*current }
     }
 
     /// Writers go on meanwhile: whatever they change after the redo point is in the log that stays.

@@ -3,16 +3,12 @@
 //! New files are written and synced first, past the log. Replacing the manifest then makes the
 //! change, at once or not at all. A drop is made by `dropping` instead. Readers go on throughout.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use forescan_aio::Mode;
-use forescan_btree::BTree;
 use forescan_bufmgr::{FileId, PagedFile, Pool, Role};
-use forescan_executor::{HeapScan, HeapSelection, Plan, Scan, ScanStats};
-use forescan_heap::{CommandId, Datum, Snapshot};
-use forescan_index::{AccessMethod, Direction, Sorted, SortedEntries, Sorter};
+use forescan_heap::Snapshot;
 use parking_lot::{MutexGuard, RwLockWriteGuard};
 
 use super::Storage;
@@ -196,20 +192,12 @@ impl Storage {
         }
         // The build need not wait for open writers, nor index their rows: they can no longer commit.
         let snapshot = self.doom_users(table)?;
-        let (keys, created_at) =
-            (IndexKeys::new(name.into(), definition, &shape.schema), snapshot.serial);
-        let mut entries = Checked {
-            sorted: self.sorted_entries(table, &keys, snapshot, self.folder())?,
-            uniqueness: Uniqueness::new(&keys),
-            meter: self.meter("writing index", name, table.rows.load(Relaxed)),
-            refusal: None,
-        };
+        let keys = IndexKeys::new(name.into(), definition, &shape.schema);
         let mut files = NewFiles::new(self);
-        let method = Box::new(BTree::open(files.create(self, Role::Index)?));
-        let built = method.build(&self.pool, &mut entries);
-        entries.refusal.map_or(Ok(()), Err)?;
-        built?;
-        let index = IndexState::new(keys, method, created_at);
+        let (file, seed) = (files.create(self, Role::Index)?, self.disk().random());
+        let index = IndexState::new(keys, file, seed, &self.settings, snapshot.serial);
+        self.build_index(table, &index, &snapshot)?;
+        drop(snapshot);
         shape.indexes.push(index.clone());
         self.change_table(table, shape, Some(files), |entry| entry.indexes.push(index.entry()))?;
         Ok(index)
@@ -230,98 +218,6 @@ impl Storage {
         index.mark_dropped(dropped_at);
         table.changed_at.store(self.transactions.snapshots.latest().serial, SeqCst);
         self.finish_drop(Dropped { tombstone, files: vec![index.file().clone()], dropped_at });
-        Ok(())
-    }
-
-    /// A scan of some columns of every row that `snapshot` sees.
-    pub(super) fn scan_all(
-        &self,
-        table: &TableState,
-        columns: Vec<usize>,
-        snapshot: Snapshot,
-    ) -> Scan {
-        let (reader, layout) =
-            (self.reader(snapshot, CommandId::default()), table.shape().layout.clone());
-        let plan = Plan {
-            reader,
-            table: table.heap.clone(),
-            layout,
-            columns,
-            direction: Direction::Forward,
-            limit: None,
-            to_the_end: true,
-            spent: ScanStats::default(),
-        };
-        Scan::Heap(Box::new(HeapScan::new(plan, HeapSelection::default())))
-    }
-
-    /// The entries that an index should have for `snapshot`: each row's, under its chain's root.
-    pub(super) fn sorted_entries(
-        &self,
-        table: &TableState,
-        keys: &IndexKeys,
-        snapshot: Snapshot,
-        spill_folder: &Path,
-    ) -> Result<Sorted> {
-        let mut scan = self.scan_all(
-            table,
-            keys.codec.columns.iter().map(|key| key.column).collect(),
-            snapshot,
-        );
-        let mut sorter = Sorter::new(self.disk(), spill_folder, self.settings.work_memory);
-        let (mut entry, mut meter) =
-            (Vec::new(), self.meter("sorting keys", &keys.name, table.rows.load(Relaxed)));
-        while scan.advance()? {
-            entry.clear();
-            let row = scan.row();
-            keys.encode(|place| row.get(place).unwrap_or(Datum::Null), &mut entry)?;
-            entry.extend(scan.tid().unwrap_or_default().to_bytes());
-            sorter.push(&entry)?;
-            meter();
-        }
-        Ok(sorter.finish()?)
-    }
-}
-
-/// The entries of a new index. They end early if one is refused.
-struct Checked<'a, M> {
-    sorted: Sorted,
-    uniqueness: Uniqueness<'a>,
-    meter: M,
-    refusal: Option<Error>,
-}
-
-impl<M: FnMut()> SortedEntries for Checked<'_, M> {
-    fn next_entry(&mut self) -> forescan_bufmgr::Result<Option<&[u8]>> {
-        let Some(entry) = self.sorted.next_entry()? else { return Ok(None) };
-        self.refusal = self.uniqueness.check(entry).err();
-        (self.meter)();
-        Ok(self.refusal.is_none().then_some(entry))
-    }
-}
-
-/// Looks for equal keys among sorted entries, if the index is unique.
-pub(super) struct Uniqueness<'a> {
-    keys: &'a IndexKeys,
-    previous: Vec<u8>,
-}
-
-impl<'a> Uniqueness<'a> {
-    pub(super) fn new(keys: &'a IndexKeys) -> Self {
-        Self { keys, previous: Vec::new() }
-    }
-
-    #[inline]
-    pub(super) fn check(&mut self, entry: &[u8]) -> Result<()> {
-        if self.keys.definition.is_unique
-            && let Some(length) = self.keys.codec.unique_prefix(entry)
-        {
-            if self.previous == entry[..length] {
-                return Err(self.keys.duplicate(entry));
-            }
-            self.previous.clear();
-            self.previous.extend_from_slice(&entry[..length]);
-        }
         Ok(())
     }
 }

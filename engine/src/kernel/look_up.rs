@@ -63,14 +63,31 @@ impl LookUp<'_> {
             // The index may have a column that is newer than the layout.
             let shape = (!index.index.capabilities.returns_keys).then(|| self.table.shape());
             let layout = shape.as_ref().map_or(self.layout, |shape| &shape.layout);
-            self.fetch(row, |plan, row| index.index.look_up(plan, layout, ranges.get(0), row))
+            Ok(self.fetch(row, |plan, row| index.index.look_up(plan, layout, ranges.get(0), row))?)
         })
     }
 
     /// Like [`by_key`](Self::by_key), for the row that is indexed under `root`.
     pub(crate) fn by_tid(&self, root: Tid, row: &mut Chunk) -> Result<Option<Tid>> {
         let mut io = ScanIo::new(self.pins.pool(), Demand::All);
-        self.fetch(row, |plan, row| Fetch::default().row(plan, &mut io, root, row))
+        Ok(self.fetch(row, |plan, row| Fetch::default().row(plan, &mut io, root, row))?)
+    }
+
+    /// The key of the row that is indexed under `root`, if that row is visible.
+    pub(crate) fn key_at(
+        &self,
+        index: &IndexState,
+        root: Tid,
+    ) -> forescan_bufmgr::Result<Option<Vec<u8>>> {
+        let (key, mut io) = (Cell::new(None), ScanIo::new(self.pins.pool(), Demand::All));
+        let note_key = |row: &[u8]| {
+            key.set(Some(index.index.key_of(self.layout, row)?));
+            Ok(true)
+        };
+        self.fetch(&mut Chunk::default(), |plan, row| {
+            Fetch::default().row(&FetchPlan { test: Some(&note_key), ..*plan }, &mut io, root, row)
+        })?;
+        Ok(key.take())
     }
 
     #[inline]
@@ -78,7 +95,7 @@ impl LookUp<'_> {
         &self,
         row: &mut Chunk,
         fetch: impl FnOnce(&FetchPlan<'_>, &mut Chunk) -> forescan_bufmgr::Result<Option<Tid>>,
-    ) -> Result<Option<Tid>> {
+    ) -> forescan_bufmgr::Result<Option<Tid>> {
         let Self { pins, viewer, fields, .. } = *self;
         let horizon = &|| {
             let own = self.scans.map(|scans| scans.readers(viewer.own)).unwrap_or_default();
@@ -86,6 +103,6 @@ impl LookUp<'_> {
         };
         let (table, defaults) = (&*self.table.heap, self.layout.defaults());
         row.reset(fields.iter().map(|field| field.kind));
-        Ok(fetch(&FetchPlan { table, fields, defaults, test: None, viewer, horizon, pins }, row)?)
+        fetch(&FetchPlan { table, fields, defaults, test: None, viewer, horizon, pins }, row)
     }
 }

@@ -2,6 +2,9 @@
 //!
 //! It is replaced atomically by each checkpoint and each change to the catalog. docs/format.md has
 //! its layout.
+//!
+//! It is read in any version of the format, and always written in the latest. All else that version 1
+//! stored is still valid, so replacing the manifest is the whole of an upgrade.
 
 use std::path::Path;
 
@@ -10,13 +13,15 @@ use forescan_aio::Disk;
 use forescan_bufmgr::{FileId, Lsn, PagedFile};
 use forescan_heap::Xid;
 
-use crate::{Error, FORMAT_VERSION, Result, Schema};
+use crate::{Error, FORMAT_VERSION, IndexMethod, Result, Schema};
 
 pub(crate) const FILE_NAME: &str = "manifest";
 const MAGIC: &[u8; 8] = b"forescan";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Manifest {
+    /// The version that it has on the disk.
+    pub(crate) version: u32,
     pub(crate) id: u64,
     pub(crate) redo_point: Lsn,
     pub(crate) next_file: u32,
@@ -54,10 +59,13 @@ pub(crate) struct IndexEntry {
     pub(crate) name: String,
     pub(crate) file: FileEntry,
     pub(crate) definition: IndexDefinition,
+    /// A random number for its method to hash with.
+    pub(crate) seed: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct IndexDefinition {
+    pub(crate) method: IndexMethod,
     pub(crate) is_unique: bool,
     /// How many of the columns make up the key. The rest are included.
     pub(crate) key_len: usize,
@@ -90,11 +98,13 @@ impl Manifest {
         let mut body =
             body.strip_prefix(MAGIC).ok_or_else(|| corrupt("the magic number is wrong"))?;
         match body.try_get_u32_le() {
-            Ok(FORMAT_VERSION) => Self::decode(&mut body).ok_or_else(|| corrupt("it is malformed")),
+            Ok(version @ 1..=FORMAT_VERSION) => {
+                Self::decode(&mut body, version).ok_or_else(|| corrupt("it is malformed"))
+            }
             Ok(version) => Err(Error::NotADatabase {
                 path: folder.into(),
                 reason: format!(
-                    "its format is version {version}, and this forescan reads version {FORMAT_VERSION}"
+                    "its format is version {version}, and this forescan reads versions 1 to {FORMAT_VERSION}"
                 ),
             }),
             Err(_) => Err(corrupt("it is malformed")),
@@ -121,9 +131,10 @@ impl Manifest {
         out
     }
 
-    fn decode(bytes: &mut &[u8]) -> Option<Self> {
+    fn decode(bytes: &mut &[u8], version: u32) -> Option<Self> {
         let xid = |bytes: &mut &[u8]| bytes.try_get_u64_le().ok().map(Xid);
         let manifest = Self {
+            version,
             id: bytes.try_get_u64_le().ok()?,
             redo_point: Lsn(bytes.try_get_u64_le().ok()?),
             next_file: bytes.try_get_u32_le().ok()?,
@@ -132,7 +143,7 @@ impl Manifest {
                 running: get_list(bytes, xid)?,
                 aborted: get_list(bytes, xid)?,
             },
-            tables: get_list(bytes, TableEntry::decode)?,
+            tables: get_list(bytes, |bytes| TableEntry::decode(bytes, version))?,
         };
         let mut files: Vec<_> = manifest.files().map(|file| file.id.0).chain([0]).collect();
         files.sort_unstable();
@@ -155,40 +166,56 @@ impl TableEntry {
             file.encode(out);
             out.put_u64_le(garbage);
         }
-        put_list(out, &self.indexes, |out, index| {
-            put_text(out, &index.name);
-            index.file.encode(out);
-            out.put_u8(index.definition.is_unique.into());
-            out.put_u8(index.definition.key_len as u8);
-            put_list(out, &index.definition.columns, |out, &(position, descending)| {
-                out.put_u16_le(position as u16);
-                out.put_u8(descending.into());
-            });
-        });
+        put_list(out, &self.indexes, |out, index| index.encode(out));
     }
 
-    fn decode(bytes: &mut &[u8]) -> Option<Self> {
+    fn decode(bytes: &mut &[u8], version: u32) -> Option<Self> {
         let (name, schema): (_, Schema) = (get_text(bytes)?, get_text(bytes)?.parse().ok()?);
         let (fill_factor, rows) = (bytes.try_get_u8().ok()?, bytes.try_get_u64_le().ok()?);
         let mut heap = || Some((FileEntry::decode(bytes)?, bytes.try_get_u64_le().ok()?));
         let heaps = [heap()?, heap()?];
+        let indexes = get_list(bytes, |bytes| IndexEntry::decode(bytes, &schema, version))?;
+        Some(Self { name, schema, fill_factor, rows, heaps, indexes })
+    }
+}
+
+impl IndexEntry {
+    fn encode(&self, out: &mut Vec<u8>) {
+        put_text(out, &self.name);
+        self.file.encode(out);
+        out.put_u8(self.definition.is_unique.into());
+        out.put_u8(self.definition.key_len as u8);
+        put_list(out, &self.definition.columns, |out, &(position, descending)| {
+            out.put_u16_le(position as u16);
+            out.put_u8(descending.into());
+        });
+        out.put_u8(match self.definition.method {
+            IndexMethod::BTree => 0,
+            IndexMethod::Hash => 1,
+        });
+        out.put_u64_le(self.seed);
+    }
+
+    fn decode(bytes: &mut &[u8], schema: &Schema, version: u32) -> Option<Self> {
         let column = |bytes: &mut &[u8]| {
             let position = usize::from(bytes.try_get_u16_le().ok()?);
             (position < schema.columns().len()).then_some((position, bytes.try_get_u8().ok()? != 0))
         };
-        let indexes = get_list(bytes, |bytes| {
-            let (name, file) = (get_text(bytes)?, FileEntry::decode(bytes)?);
-            let (is_unique, key_len) =
-                (bytes.try_get_u8().ok()? != 0, bytes.try_get_u8().ok()?.into());
-            let columns =
-                get_list(bytes, column).filter(|columns| (1..=columns.len()).contains(&key_len))?;
-            Some(IndexEntry {
-                name,
-                file,
-                definition: IndexDefinition { is_unique, key_len, columns },
-            })
-        })?;
-        Some(Self { name, schema, fill_factor, rows, heaps, indexes })
+        let (name, file) = (get_text(bytes)?, FileEntry::decode(bytes)?);
+        let (is_unique, key_len) = (bytes.try_get_u8().ok()? != 0, bytes.try_get_u8().ok()?.into());
+        let columns =
+            get_list(bytes, column).filter(|columns| (1..=columns.len()).contains(&key_len))?;
+        let (method, seed) = match version {
+            1 => (0, 0),
+            _ => (bytes.try_get_u8().ok()?, bytes.try_get_u64_le().ok()?),
+        };
+        let method = match method {
+            0 => IndexMethod::BTree,
+            1 if key_len == columns.len() => IndexMethod::Hash,
+            _ => return None,
+        };
+        let definition = IndexDefinition { method, is_unique, key_len, columns };
+        Some(Self { name, file, definition, seed })
     }
 }
 

@@ -13,7 +13,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use forescan_aio::{Disk, LockMode, Mode, Origin};
-use forescan_btree::BTree;
 use forescan_bufmgr::{FileId, Lsn, PinSet, Pool, Role, redo};
 use forescan_heap::Xid;
 use forescan_wal::{Survey, Wal, is_log_file};
@@ -27,7 +26,7 @@ use super::manifest::{self, CommitStatus, FileEntry, Manifest, TableEntry};
 use super::records::{self, Record};
 use super::settings::Settings;
 use super::transaction::Transactions;
-use crate::{Error, Progress, Result};
+use crate::{Error, FORMAT_VERSION, Progress, Result};
 
 type Tables = BTreeMap<String, Arc<TableState>>;
 
@@ -81,9 +80,8 @@ impl Storage {
             }
         }
         let pool = Pool::new(disk.clone(), folder, settings.pool)?;
-        let mode = if settings.read_only { Mode::ReadOnly } else { Mode::ReadWrite };
         let open = |entry: &TableEntry| {
-            Ok((entry.name.clone(), Arc::new(open_table(&pool, mode, entry)?)))
+            Ok((entry.name.clone(), Arc::new(open_table(&pool, &settings, entry)?)))
         };
         let tables = manifest.tables.iter().map(open).collect::<Result<Tables>>()?;
 
@@ -98,6 +96,7 @@ impl Storage {
             // Nothing says where those that never finished left their rows.
             tables.values().for_each(|table| table.make_vacuum_due());
         }
+        let version = manifest.version;
         let storage = Self {
             transactions: Transactions::new(status, &pool),
             pool,
@@ -119,6 +118,11 @@ impl Storage {
         if may_write && storage.log_length() > 0 {
             tracing::info!(folder = %folder.display(), bytes = storage.log_length(), "replayed the log");
             storage.checkpoint()?;
+        }
+        if may_write && version < FORMAT_VERSION {
+            // This comes before any write, so an older release never meets what it cannot read.
+            storage.checkpoint()?;
+            tracing::info!(folder = %folder.display(), from = version, "upgraded the format");
         }
         Ok(storage)
     }
@@ -178,7 +182,8 @@ fn claim(
     if !holds_database(disk, folder, &disk.list(folder)?, may_create)? {
         let redo_point = Wal::create(disk, folder, settings.segment_bytes)?.end();
         let status = CommitStatus { next: Xid::FIRST, running: Vec::new(), aborted: Vec::new() };
-        Manifest { id: disk.random(), redo_point, next_file: 1, status, tables: Vec::new() }
+        let (version, id) = (FORMAT_VERSION, disk.random());
+        Manifest { version, id, redo_point, next_file: 1, status, tables: Vec::new() }
             .write(disk, folder)?;
     }
     Ok((locks, None))
@@ -209,7 +214,8 @@ fn holds_database(disk: &Disk, folder: &Path, names: &[String], may_create: bool
     if may_create { Ok(false) } else { Err(refuse(folder, "it is empty")) }
 }
 
-fn open_table(pool: &Pool, mode: Mode, entry: &TableEntry) -> Result<TableState> {
+fn open_table(pool: &Pool, settings: &Settings, entry: &TableEntry) -> Result<TableState> {
+    let mode = if settings.read_only { Mode::ReadOnly } else { Mode::ReadWrite };
     let open = |file: FileEntry, role| pool.open_file(file.id, role, mode, file.pages);
     let [(rows, _), (overflow, _)] = entry.heaps;
     let heap = forescan_heap::Table::new(
@@ -220,7 +226,7 @@ fn open_table(pool: &Pool, mode: Mode, entry: &TableEntry) -> Result<TableState>
     heap.heaps().iter().zip(entry.heaps).for_each(|(heap, (_, garbage))| heap.add_garbage(garbage));
     let indexes = entry.indexes.iter().map(|index| {
         let keys = IndexKeys::new(index.name.clone(), index.definition.clone(), &entry.schema);
-        Ok(IndexState::new(keys, Box::new(BTree::open(open(index.file, Role::Index)?)), 0))
+        Ok(IndexState::new(keys, open(index.file, Role::Index)?, index.seed, settings, 0))
     });
     let shape = Shape::new(entry.schema.clone(), indexes.collect::<Result<_>>()?);
     Ok(TableState::new(entry.name.clone(), heap, entry.fill_factor, shape, entry.rows))

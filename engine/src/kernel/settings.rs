@@ -63,6 +63,8 @@ pub(crate) struct Settings {
     pub(crate) may_open_stopped: bool,
     /// Where a sort spills if it cannot do so beside the data. None is the system's folder for that.
     pub(crate) temporary_folder: Option<PathBuf>,
+    /// The bits of a key's hash that hash indexes keep: all, unless a test wants collisions.
+    pub(crate) hash_mask: u64,
 }
 
 impl Default for Settings {
@@ -82,6 +84,7 @@ impl Default for Settings {
             background: true,
             may_open_stopped: true,
             temporary_folder: None,
+            hash_mask: u64::MAX,
         }
     }
 }

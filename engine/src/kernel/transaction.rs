@@ -10,6 +10,7 @@ mod ending;
 mod operation;
 mod retry;
 mod turns;
+mod unique;
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;

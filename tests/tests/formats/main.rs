@@ -1,10 +1,11 @@
 //! A database written by any release opens, whole, in this one.
 //!
 //! `tests/fixtures/format-N` was written by `story` when N was the format's version, and is never
-//! written again. After a change of version, make the new one with
-//! `FORESCAN_NEW_FIXTURE=1 cargo test -p forescan-tests --test formats`.
+//! written again. A version that has not been released may still change, and has none. To release it,
+//! raise `LAST_RELEASED` and run `FORESCAN_NEW_FIXTURE=1 cargo test -p forescan-tests --test formats`.
 
 mod story;
+mod upgrade;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,9 @@ use std::path::{Path, PathBuf};
 use forescan::{Database, Error, FORMAT_VERSION, Record, Token, Value};
 use forescan_tests::assert_sound;
 use story::{SCHEMA, row};
+
+const LAST_RELEASED: u32 = 1;
+const _: () = assert!(FORMAT_VERSION - LAST_RELEASED <= 1, "only the latest version may be open");
 
 fn fixture(version: u32) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/format-{version}"))
@@ -95,7 +99,7 @@ fn a_database_of_each_format_version_opens_whole() {
     if std::env::var_os("FORESCAN_NEW_FIXTURE").is_some() && !fixture(FORMAT_VERSION).exists() {
         write_fixture(&fixture(FORMAT_VERSION));
     }
-    (1..=FORMAT_VERSION).for_each(|version| verify(&fixture(version)));
+    (1..=LAST_RELEASED).for_each(|version| verify(&fixture(version)));
 }
 
 #[test]

@@ -5,9 +5,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
-use forescan_bufmgr::{PageNo, pause};
+use forescan_aio::Mode;
+use forescan_bufmgr::{FileId, PageNo, PinSet, Pool, Role, pause, redo};
 use forescan_index::{KeyBuf, Load};
 use forescan_tests::seeds;
+use forescan_wal::Survey;
 
 use crate::rig::{METHODS, Method, Rig, Scan, row};
 
@@ -337,6 +339,38 @@ fn freed_pages_are_reused() {
             rig.check();
         }
         assert!(sizes[3] <= sizes[0] * 5 / 4, "{sizes:?}");
+    });
+}
+
+#[test]
+fn a_crash_after_any_log_record_leaves_it_sound() {
+    each_case(1, |method, random| {
+        let rig = Rig::new(method, 256, []);
+        let (log, folder) = (rig.pool.log().unwrap(), rig.pool.folder());
+        let copy = Pool::new(rig.sim.fork(0).disk(), folder, *rig.pool.settings()).unwrap();
+        let file = copy.open_file(FileId(1), Role::Index, Mode::ReadWrite, rig.pages()).unwrap();
+        let (recovered, pins, start) = (method.open(file), PinSet::new(&copy), log.end());
+
+        let rows = if method == Method::BTree(300) { 700 } else { 4500 };
+        (0..rows).for_each(|row| _ = rig.insert(skewed_key(random), row));
+        rig.bulk_delete(|row| row % 100 > 0);
+        (rows..rows + 700).for_each(|row| _ = rig.insert(skewed_key(random), row));
+        log.flush(log.end()).unwrap();
+
+        let (mut checks, mut was_insert) = (0, false);
+        let replay = |lsn, record: &[u8]| {
+            redo::replay(&pins, lsn, &record[1..])?;
+            // A run of plain inserts, each a few edits to one page, is checked only at its start.
+            let edits = usize::from(u16::from_le_bytes([record[9], record[10]]));
+            let is_insert = record.len() == 11 + edits && record[11] != 0;
+            if std::mem::replace(&mut was_insert, is_insert) && is_insert {
+                return Ok(());
+            }
+            checks += 1;
+            recovered.check(&pins, &mut |_, _, _| Ok(()))
+        };
+        Survey::take(rig.pool.disk(), folder, start).unwrap().visit(replay).unwrap();
+        assert!(checks > 10);
     });
 }
 

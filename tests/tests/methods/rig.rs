@@ -7,7 +7,8 @@ use std::sync::Arc;
 use forescan_aio::Mode;
 use forescan_aio::sim::SimDisk;
 use forescan_btree::BTree;
-use forescan_bufmgr::{FileId, Lsn, PageNo, PinSet, Pool, Result, Role, Settings, SlotNo, Tid};
+use forescan_bufmgr::{FileId, Lsn, PageNo, PagedFile, PinSet, Pool, Result, Role};
+use forescan_bufmgr::{Settings, SlotNo, Tid};
 use forescan_hash::{HashIndex, KeyHasher};
 use forescan_index::{AccessMethod, Batch, KeyRange, Load, Search, SortedEntries, increment};
 use forescan_wal::Wal;
@@ -19,6 +20,15 @@ pub enum Method {
     BTree(usize),
     /// A hash index, which keeps these bits of each hash.
     Hash(u64),
+}
+
+impl Method {
+    pub fn open(self, file: Arc<PagedFile>) -> Box<dyn AccessMethod> {
+        match self {
+            Self::BTree(_) => Box::new(BTree::open(file)),
+            Self::Hash(mask) => Box::new(HashIndex::open(file, KeyHasher { seed: 7, mask })),
+        }
+    }
 }
 
 pub const HASH: Method = Method::Hash(u64::MAX);
@@ -75,10 +85,7 @@ impl Rig {
         let pool = Pool::new(sim.disk(), Path::new("/"), settings).unwrap();
         pool.attach_log(Arc::new(Wal::create(pool.disk(), pool.folder(), 1 << 20).unwrap()));
         let file = pool.open_file(FileId(1), Role::Index, Mode::CreateNew, 0).unwrap();
-        let index: Box<dyn AccessMethod> = match method {
-            Method::BTree(_) => Box::new(BTree::open(file)),
-            Method::Hash(mask) => Box::new(HashIndex::open(file, KeyHasher { seed: 7, mask })),
-        };
+        let index = method.open(file);
         let (model, held_at) = Default::default();
         let rig = Self { sim, pool, index, method, model, held_at };
         let model: BTreeSet<_> = rows.map(|(key, row)| (rig.stored(key), row)).collect();

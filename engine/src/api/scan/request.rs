@@ -156,8 +156,8 @@ impl ScanSpec {
             return Ok(index);
         }
         Err(Error::invalid(format!(
-            "{needed_for} needs an index that keeps its keys in order, and {:?} does not",
-            index.name
+            "{needed_for} needs keys in order, and {:?} is a {} index: use a B-tree index",
+            index.name, index.definition.method
         )))
     }
 

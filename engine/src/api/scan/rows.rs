@@ -154,7 +154,7 @@ impl<R> Rows<R> {
     }
 
     /// A token for the last row returned, with which [`Scan::after`](crate::Scan::after) goes on from
-    /// there. None before the first row, and for a scan that is not in the order of an index.
+    /// there. None before the first row, and for a scan that is not in the order of a B-tree.
     pub fn token(&self) -> Option<Token> {
         let Running { input, context } = self.running.as_ref()?;
         let forescan_executor::Scan::Index(scan) = &input.scan else { return None };

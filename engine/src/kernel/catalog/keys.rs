@@ -8,13 +8,14 @@ use super::Datums;
 use crate::kernel::manifest::IndexDefinition;
 use crate::{Column, Error, IndexColumn, Result, Schema, ValueRef};
 
-/// An index without its tree: what its entries are made of.
+/// An index without its file: what its entries are made of.
 pub(crate) struct IndexKeys {
     pub(crate) name: String,
     pub(crate) definition: IndexDefinition,
     /// The key's columns, then the included ones.
     pub(crate) columns: Vec<Column>,
     pub(crate) codec: KeyCodec,
+    longest_key: usize,
 }
 
 impl IndexKeys {
@@ -34,7 +35,8 @@ impl IndexKeys {
                 }
             });
         let codec = KeyCodec { columns: key_columns.collect(), key_len: definition.key_len };
-        Self { name, definition, columns, codec }
+        let longest_key = definition.method.capabilities().longest_key;
+        Self { name, definition, columns, codec, longest_key }
     }
 
     pub(crate) fn key_columns(&self) -> Vec<IndexColumn> {
@@ -63,7 +65,7 @@ impl IndexKeys {
     ) -> Result<Encoded> {
         let start = key.len();
         let encoded = self.codec.encode(value, key);
-        Error::check_size(key.len() - start, MAX_KEY, || {
+        Error::check_size(key.len() - start, self.longest_key, || {
             format!(
                 "the size in bytes of an entry of index {:?} (its values, plus 1 for each text or \
                  bytes column, each column that allows NULL, and each byte 0 or 1 within a value)",
@@ -98,7 +100,9 @@ impl IndexKeys {
     #[cold]
     pub(crate) fn needs_whole_key(&self) -> Error {
         Error::invalid(format!(
-            "a range, a part of a key or all keys cannot be scanned in the unordered index {}: give whole keys",
+            "the {} index {}, finds only whole keys: give a value for each of its columns, or use a \
+             B-tree index for a range, a part of a key or all keys",
+            self.definition.method,
             self.name_and_key()
         ))
     }
@@ -122,7 +126,10 @@ impl IndexKeys {
         for (place, column) in self.columns[..self.codec.key_len].iter().enumerate() {
             let mut values = Vector::new(column.ty().kind());
             self.codec.decode(place, entry, &mut values).ok()?;
+            let length = values.get(0).as_bytes().map_or(0, <[u8]>::len);
             parts.push(match ValueRef::from_datum(values.get(0), column.ty()) {
+                // A key of a hash index can be megabytes long, which no message should be.
+                _ if length > MAX_KEY => format!("{} = a value of {length} bytes", column.name()),
                 ValueRef::Text(text) => format!("{} = {text:?}", column.name()),
                 value => format!("{} = {value}", column.name()),
             });

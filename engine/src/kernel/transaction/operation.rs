@@ -7,9 +7,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use forescan_bufmgr::{At, Damage, Tid, pause};
-use forescan_heap::{CommandId, Conflict, Datum, HeapPage, Viewer, Writer, Xid};
-use forescan_index::{KeyRange, increment};
+use forescan_bufmgr::{Tid, pause};
+use forescan_heap::{Conflict, Datum, Writer, Xid};
+use forescan_index::KeyRange;
 use smallvec::SmallVec;
 
 use super::TransactionState;
@@ -32,12 +32,6 @@ struct KeyChange {
     unique: Option<usize>,
     /// Whether the old row had that part too, so that it needs no check.
     is_held: bool,
-}
-
-/// Why a unique key cannot be had.
-enum Rival {
-    Visible,
-    Concurrent(Xid),
 }
 
 impl TransactionState {
@@ -213,53 +207,7 @@ impl TransactionState {
         if !has_twin {
             return Ok(());
         }
-        let mut high = key.to_vec();
-        increment(&mut high, 0);
-        let range = KeyRange { low: key, high: Some(&high[..]).filter(|high| !high.is_empty()) };
-        let examine = |root: Tid, dead: &mut Vec<Tid>| {
-            if root == tid {
-                return Ok(None);
-            }
-            let pin = self.pins.pin(table.heap.rows.file(), root.page)?;
-            let latch = pin.read();
-            let page = HeapPage::parse(&latch).at(&pin)?;
-            let rival = self.rival(page, root).at(&pin)?;
-            let horizon = || snapshots.horizon().with_own(self.scans.readers(self.command_id()));
-            if rival.is_none() && page.is_dead(root.slot, &horizon()) {
-                dead.push(root);
-            }
-            Ok(rival)
-        };
-        match index.index.probe(&self.pins, range, examine)? {
-            None => Ok(()),
-            Some(Rival::Visible) => Err(index.duplicate(&entry)),
-            Some(Rival::Concurrent(winner)) => {
-                Err(self.conflict(Some(winner), table, Some((index, &entry))))
-            }
-        }
-    }
-
-    /// Whether a chain with the same unique key stands in the way.
-    fn rival(&self, page: HeapPage<'_>, root: Tid) -> std::result::Result<Option<Rival>, Damage> {
-        // Taken under the latch, so that it knows of every transaction that the page has heard of.
-        let now = self.storage.transactions.snapshots.latest();
-        let viewer =
-            Viewer { view: &self.snapshot, own: CommandId { xid: self.xid, cid: self.cid + 1 } };
-        for version in page.chain(root.slot) {
-            let version = version?;
-            let (xmin, xmax) = (version.xmin(), version.xmax());
-            if viewer.sees(version) {
-                return Ok(Some(if now.is_aborted(xmax) {
-                    Rival::Visible
-                } else {
-                    Rival::Concurrent(xmax)
-                }));
-            }
-            if !now.is_aborted(xmin) && xmax != self.xid && !now.sees(xmax) {
-                return Ok(Some(Rival::Concurrent(xmin)));
-            }
-        }
-        Ok(None)
+        self.check_unique(table, index, key, tid)
     }
 }
 

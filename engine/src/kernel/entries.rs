@@ -1,0 +1,176 @@
+//! The entries that an index should have, in order: to build it from, or to check it against.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+use forescan_bufmgr::{PinSet, Tid};
+use forescan_executor::{HeapScan, HeapSelection, Plan, Scan, ScanStats};
+use forescan_heap::{CommandId, Datum, Snapshot, Viewer};
+use forescan_index::{Direction, Sorted, SortedEntries, Sorter, split_entry};
+
+use super::Storage;
+use super::catalog::{IndexState, TableState};
+use super::look_up::LookUp;
+use crate::{Error, Result};
+
+impl Storage {
+    /// Fills a new index with the rows that `snapshot` sees.
+    pub(super) fn build_index(
+        &self,
+        table: &TableState,
+        index: &IndexState,
+        snapshot: &Snapshot,
+    ) -> Result<()> {
+        let mut entries = Checked {
+            sorted: self.sorted_entries(table, index, snapshot.clone(), self.folder())?,
+            uniqueness: Uniqueness::new(self, table, index, snapshot),
+            meter: self.meter("writing index", &index.name, table.rows.load(Relaxed)),
+            refusal: None,
+        };
+        let built = index.index.method.build(&self.pool, &mut entries);
+        entries.refusal.map_or(Ok(()), Err)?;
+        Ok(built?)
+    }
+
+    /// A scan of some columns of every row that `snapshot` sees.
+    pub(super) fn scan_all(
+        &self,
+        table: &TableState,
+        columns: Vec<usize>,
+        snapshot: Snapshot,
+    ) -> Scan {
+        let (reader, layout) =
+            (self.reader(snapshot, CommandId::default()), table.shape().layout.clone());
+        let plan = Plan {
+            reader,
+            table: table.heap.clone(),
+            layout,
+            columns,
+            direction: Direction::Forward,
+            limit: None,
+            to_the_end: true,
+            spent: ScanStats::default(),
+        };
+        Scan::Heap(Box::new(HeapScan::new(plan, HeapSelection::default())))
+    }
+
+    /// The entries that an index should store for `snapshot`: each row's, under its chain's root.
+    pub(super) fn sorted_entries(
+        &self,
+        table: &TableState,
+        index: &IndexState,
+        snapshot: Snapshot,
+        spill_folder: &Path,
+    ) -> Result<Sorted> {
+        let columns = index.codec.columns.iter().map(|key| key.column).collect();
+        let mut scan = self.scan_all(table, columns, snapshot);
+        let mut sorter = Sorter::new(self.disk(), spill_folder, self.settings.work_memory);
+        let (mut entry, mut meter) =
+            (Vec::new(), self.meter("sorting keys", &index.name, table.rows.load(Relaxed)));
+        while scan.advance()? {
+            entry.clear();
+            let row = scan.row();
+            index.encode(|place| row.get(place).unwrap_or(Datum::Null), &mut entry)?;
+            index.index.method.reduce_key(&mut entry);
+            entry.extend(scan.tid().unwrap_or_default().to_bytes());
+            sorter.push(&entry)?;
+            meter();
+        }
+        Ok(sorter.finish()?)
+    }
+}
+
+/// The entries of a new index. They end early if one is refused.
+struct Checked<'a, M> {
+    sorted: Sorted,
+    uniqueness: Uniqueness<'a>,
+    meter: M,
+    refusal: Option<Error>,
+}
+
+impl<M: FnMut()> SortedEntries for Checked<'_, M> {
+    fn next_entry(&mut self) -> forescan_bufmgr::Result<Option<&[u8]>> {
+        let Some(entry) = self.sorted.next_entry()? else { return Ok(None) };
+        self.refusal = self.uniqueness.check(entry).err();
+        (self.meter)();
+        Ok(self.refusal.is_none().then_some(entry))
+    }
+}
+
+/// Looks for equal keys among sorted entries, if the index is unique.
+pub(super) struct Uniqueness<'a> {
+    storage: &'a Storage,
+    table: &'a TableState,
+    index: &'a IndexState,
+    snapshot: &'a Snapshot,
+    /// The key that the last entry has stored.
+    previous: Vec<u8>,
+    /// The only row so far with that stored key, whose true key has not been needed yet.
+    unread: Option<Tid>,
+    /// The true keys of the rows with that stored key. Only a collision makes them more than one.
+    true_keys: HashSet<Vec<u8>>,
+}
+
+impl<'a> Uniqueness<'a> {
+    pub(super) fn new(
+        storage: &'a Storage,
+        table: &'a TableState,
+        index: &'a IndexState,
+        snapshot: &'a Snapshot,
+    ) -> Self {
+        let (previous, unread, true_keys) = Default::default();
+        Self { storage, table, index, snapshot, previous, unread, true_keys }
+    }
+
+    #[inline]
+    pub(super) fn check(&mut self, entry: &[u8]) -> Result<()> {
+        if !self.index.definition.is_unique {
+            return Ok(());
+        }
+        if !self.index.index.capabilities.returns_keys {
+            return self.check_by_rows(entry);
+        }
+        match self.index.codec.unique_prefix(entry) {
+            Some(length) if self.repeats(&entry[..length]) => Err(self.index.duplicate(entry)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether this is the last entry's key too.
+    fn repeats(&mut self, key: &[u8]) -> bool {
+        let repeats = self.previous == key;
+        key.clone_into(&mut self.previous);
+        repeats
+    }
+
+    /// Where an index stores less than the keys, equal entries only say which rows to compare.
+    fn check_by_rows(&mut self, entry: &[u8]) -> Result<()> {
+        let (stored, tid) = split_entry(entry).unwrap_or_default();
+        if !self.repeats(stored) {
+            self.true_keys.clear();
+            self.unread = Some(tid);
+            return Ok(());
+        }
+        let (pins, shape) = (PinSet::new(&self.storage.pool), self.table.shape());
+        let rows = LookUp {
+            snapshots: &self.storage.transactions.snapshots,
+            pins: &pins,
+            viewer: Viewer { view: self.snapshot, own: CommandId::default() },
+            scans: None,
+            reads: None,
+            table: self.table,
+            layout: &shape.layout,
+            fields: &[],
+        };
+        for tid in self.unread.take().into_iter().chain([tid]) {
+            if let Some(key) = rows.key_at(self.index, tid)?
+                && self.index.codec.unique_prefix(&key).is_some()
+                && let Some(twin) = self.true_keys.replace(key)
+            {
+                return Err(self.index.duplicate(&twin));
+            }
+        }
+        Ok(())
+    }
+}
