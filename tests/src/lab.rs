@@ -90,7 +90,16 @@ impl Lab {
 
     /// Changes the database for all later runs.
     pub fn edit(&mut self, change: impl FnOnce(&Bench)) {
-        let bench = self.open(|settings| settings);
+        self.edit_with(|settings| settings, change);
+    }
+
+    /// Like [`edit`](Self::edit), with other settings.
+    pub fn edit_with(
+        &mut self,
+        settings: impl FnOnce(Builder) -> Builder,
+        change: impl FnOnce(&Bench),
+    ) {
+        let bench = self.open(settings);
         change(&bench);
         bench.db.close().unwrap();
         self.sim = bench.sim;

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use forescan::{Builder, Column, Database, Durability, Error, Record, Result, Transaction, Type};
-use forescan::{Table, Value};
+use forescan::{IndexMethod, Table, Value};
 use forescan_aio::sim::{FaultKind, SimDisk};
 use forescan_tests::{FOLDER, builder};
 
-use crate::model::{Model, Outcome, State, TableState, observe};
+use crate::model::{HASHED, Model, Outcome, State, TableState, observe};
 
 pub const BACKUP_FOLDER: &str = "/backups/copy";
 const DEFAULT: i64 = 7;
@@ -165,6 +165,21 @@ impl Client {
             |table| table.index(column).on([column]).unique().create(),
             |table| _ = table.indexes.insert(column.into()),
         );
+    }
+
+    /// Bodies may be long, and may be the same in many rows. The other columns are unique.
+    pub fn create_hash_index(&mut self, column: &str) {
+        let name = format!("{column}{HASHED}");
+        let create = |table: Table| {
+            let index = table.index(&name).on([column]).using(IndexMethod::Hash);
+            if column == "body" { index } else { index.unique() }.create()
+        };
+        self.alter(create, |table| _ = table.indexes.insert(name.clone()));
+    }
+
+    /// Marks a closed database as one of version 1. It must have no index, as those differ.
+    pub fn go_back_to_version_1(&self) {
+        crate::forgery::forge_manifest(&self.sim, |bytes| bytes[8] = 1);
     }
 
     pub fn drop_index(&mut self, column: &str) {

@@ -9,6 +9,7 @@ use forescan_bufmgr::PAGE_SIZE;
 use forescan_tests::{FOLDER, assert_sound, builder, seeds};
 
 use crate::forgery::{Log, exercise};
+use crate::hashed::{self, HASHED};
 use crate::specimen::{CLOSED, KILLED, Kind, Specimen, manifest_path, place_of};
 
 const PAGE: u64 = PAGE_SIZE as u64;
@@ -23,7 +24,17 @@ fn damaged(specimen: &Specimen, path: &Path, damage: &Damage) -> Option<SimDisk>
 
 /// Reads the table in every way, asserts that no row is wrong, and gives the errors.
 fn read_errors(db: &Database, rows: &[Record]) -> Vec<Error> {
-    let (table, snapshot) = (db.open_table("t").unwrap(), db.snapshot());
+    let Ok(table) = db.open_table("t") else {
+        let is_right = |mut found: Vec<Record>| {
+            found.sort_by_cached_key(|row| row[0].to_string().parse::<i64>().unwrap());
+            assert!(found == rows, "the rows are wrong");
+        };
+        return hashed::read_all(db)
+            .into_iter()
+            .filter_map(|read| read.map(is_right).err())
+            .collect();
+    };
+    let snapshot = db.snapshot();
     let mut errors = Vec::new();
     let mut compare = |found: Result<Vec<Record>>, columns: &[usize]| match found {
         Ok(found) => {
@@ -61,9 +72,11 @@ fn assert_names(error: &Error, file: &Path, is_the_page: impl Fn(Option<u32>) ->
 
 #[test]
 fn damage_to_any_kind_of_page_is_named_by_reads_and_by_check() {
-    for (seed, kind) in seeds(2).flat_map(|seed| Kind::ALL.map(|kind| (seed, kind))) {
+    let kinds = Kind::ALL.into_iter().chain(Kind::OF_HASH);
+    for (seed, kind) in seeds(2).flat_map(|seed| kinds.clone().map(move |kind| (seed, kind))) {
         let mut random = Rng::with_seed(seed);
-        let (id, _) = random.choice(&CLOSED.pages[&kind]).unwrap();
+        let specimen = if Kind::OF_HASH.contains(&kind) { &HASHED } else { &CLOSED };
+        let (id, _) = random.choice(&specimen.pages[&kind]).unwrap();
         let ((path, start), number) = (place_of(*id), id.page().0);
         let (sector, elsewhere) =
             (start + SECTOR * random.u64(..16), PAGE * u64::from(number == 0));
@@ -77,10 +90,11 @@ fn damage_to_any_kind_of_page_is_named_by_reads_and_by_check() {
             Damage::Truncate(start),
             Damage::Truncate(sector + 1),
         ] {
-            let Some(sim) = damaged(&CLOSED, &path, &damage) else { continue };
+            let Some(sim) = damaged(specimen, &path, &damage) else { continue };
             println!("seed {seed}, {kind:?}: {damage:?}");
             let db = builder(&sim.fork(0)).open(FOLDER).unwrap();
-            let (errors, problems) = (read_errors(&db, &CLOSED.rows), db.check().unwrap().problems);
+            let (errors, problems) =
+                (read_errors(&db, &specimen.rows), db.check().unwrap().problems);
             assert!(!problems.is_empty(), "check finds nothing");
             let last = if matches!(damage, Damage::Truncate(_)) { u32::MAX } else { number };
             for error in errors.iter().chain(&problems) {

@@ -7,9 +7,10 @@ use forescan::{Database, Error};
 use forescan_aio::sim::{Fault, FaultKind, Operation, SimDisk};
 use forescan_tests::FOLDER;
 
-use crate::client::{Client, lacks_descriptors};
+use crate::client::{Client, lacks_descriptors, settings};
 use crate::model::Model;
 use crate::setting;
+use crate::specimen::manifest_path;
 use crate::trial::{ENDINGS, Tally, Trial, Verdict};
 use crate::workloads::{LARGE, SHORT, SMALL, Workload};
 
@@ -240,4 +241,13 @@ fn a_full_disk_is_an_error_and_reopening_loses_no_commit() {
     client.read();
     client.write([99], SHORT, Durable);
     assert!(client.errors.is_empty(), "{:?}", client.errors);
+}
+
+#[test]
+fn a_database_with_nothing_to_recover_is_upgraded_before_it_is_written() {
+    let (sim, _) = SMALL.iter().find(|workload| workload.name == "upgrade").unwrap().prepare();
+    let version = || u32::from(sim.contents(&manifest_path()).unwrap()[8]);
+    assert_eq!(version(), 1);
+    let _db = settings(&sim).open(FOLDER).unwrap();
+    assert_eq!(version(), forescan::FORMAT_VERSION);
 }

@@ -9,11 +9,13 @@ use forescan::{Database, Index, Pages, Record, Result, Table, Value};
 use forescan_aio::sim::{Damage, SimDisk};
 use forescan_aio::{Content, Mode};
 use forescan_bufmgr::page::{field, seal};
-use forescan_bufmgr::{Lsn, Page, PageId};
+use forescan_bufmgr::{Lsn, Page, PageId, PageMut};
 use forescan_tests::{FOLDER, builder};
 use forescan_wal::record::{self, Salt};
 
-use crate::specimen::{CLOSED, KILLED, manifest_path, place_of, row};
+use crate::failures;
+use crate::hashed::{self, HASHED};
+use crate::specimen::{CLOSED, KILLED, Kind, manifest_path, place_of, row};
 
 /// A row may claim to be 64 MiB long.
 const MOST_MEMORY: u64 = 256 << 20;
@@ -96,9 +98,13 @@ fn count_errors(sim: &SimDisk, seed: u64) -> usize {
         let indexes: Vec<_> =
             table.index_names().iter().flat_map(|n| table.open_index(n)).collect();
         errors += inspect(&table, &indexes);
+        let is_hashed = table.name() == hashed::TABLE;
         // Each of these may mend or hide the damage, so each gets its turn to be first.
         for turn in seed % 5..seed % 5 + 5 {
             errors += match turn % 5 {
+                0 if is_hashed => hashed::read(&db, &indexes),
+                1 if is_hashed => hashed::insert(&db, &table),
+                2 if is_hashed => hashed::change(&db, &table),
                 0 => read(&db, &table, &indexes),
                 1 => insert(&db, &table),
                 2 => indexes.first().map_or(0, |index| change(&db, index, seed)),
@@ -106,13 +112,10 @@ fn count_errors(sim: &SimDisk, seed: u64) -> usize {
                 _ => db.check().map_or(1, |report| report.problems.len()),
             };
         }
-        errors += failures([table.index("new").on(["cost"]).create().map(drop), db.vacuum()]);
+        let column = if is_hashed { "id" } else { "cost" };
+        errors += failures([table.index("new").on([column]).create().map(drop), db.vacuum()]);
     }
     errors + failures([db.close()])
-}
-
-fn failures<T>(outcomes: impl IntoIterator<Item = Result<T>>) -> usize {
-    outcomes.into_iter().filter(Result::is_err).count()
 }
 
 fn inspect(table: &Table, indexes: &[Index]) -> usize {
@@ -180,4 +183,35 @@ fn forging_the_right_bytes_causes_no_error() {
     let by_id = db.open_table("t").unwrap().open_index("id").unwrap();
     assert!(db.snapshot().scan(&by_id).collect().unwrap() == KILLED.rows);
     assert_eq!(exercise(sim, 1), Ok(0));
+}
+
+#[test]
+fn forging_the_right_bytes_of_a_hash_index_causes_no_error() {
+    let sim = HASHED.sim.fork(0);
+    HASHED.pages.values().flatten().for_each(|&(id, page)| forge_page(&sim, id, page));
+    (0..5).for_each(|seed| assert_eq!(exercise(sim.fork(0), seed), Ok(0)));
+}
+
+#[test]
+fn a_wrong_method_or_seed_in_the_manifest_is_noticed() {
+    // The manifest ends with the last index's method and its seed.
+    for (from_the_end, flipped) in [(9, 1), (9, 2), (1, 1)] {
+        let sim = HASHED.sim.fork(0);
+        forge_manifest(&sim, |bytes| {
+            *bytes.iter_mut().nth_back(from_the_end - 1).unwrap() ^= flipped
+        });
+        let problems = builder(&sim.fork(0)).open(FOLDER).map(|db| db.check().unwrap().problems);
+        assert!(!problems.is_ok_and(|problems| problems.is_empty()));
+        assert!(exercise(sim, 0).unwrap() > 0);
+    }
+}
+
+#[test]
+fn a_directory_that_leads_to_itself_is_an_error() {
+    let (sim, (id, mut root)) = (HASHED.sim.fork(0), HASHED.pages[&Kind::Directory][0]);
+    (0..1024).for_each(|slot| root.put(48 + 4 * slot, &id.page().0.to_be_bytes()));
+    forge_page(&sim, id, root);
+    let [by_id, ..] = hashed::read_all(&builder(&sim.fork(0)).open(FOLDER).unwrap());
+    assert!(by_id.unwrap_err().to_string().contains("circle"));
+    assert!(exercise(sim, 0).unwrap() > 0);
 }

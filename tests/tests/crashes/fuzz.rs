@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use forescan_aio::sim::SimDisk;
 use forescan_bufmgr::slotted::{self, LinePointer};
-use forescan_bufmgr::{PAGE_SIZE, Page, PageId, page};
+use forescan_bufmgr::{PAGE_SIZE, Page, PageId, PageMut, page};
 use forescan_tests::seeds;
 
 use crate::forgery::{Log, exercise, forge_manifest, forge_page};
+use crate::hashed::HASHED;
 use crate::setting;
 use crate::specimen::{CLOSED, KILLED, Kind};
 
@@ -127,6 +128,45 @@ fn forge_pages(kinds: &[Kind], random: &mut Rng, edit: fn(&mut Page, &mut Rng)) 
 #[test]
 fn pages() {
     fuzz("pages", |random| forge_pages(&Kind::ALL, random, mutate_page));
+}
+
+fn any_hash_page(random: &mut Rng) -> (PageId, Page) {
+    let pages = &HASHED.pages[random.choice(&Kind::OF_HASH).unwrap()];
+    *random.choice(pages).unwrap()
+}
+
+/// The header has the kind, the family, the level, the count and the span, and then come the records.
+fn mutate_hash_page(page: &mut Page, random: &mut Rng) {
+    let width = [14, 4, 6, 10][usize::from(page[5].min(1) * 2 + page[6].min(1))];
+    let count = usize::from(u16::from_le_bytes(page::field(page, 16))).clamp(1, 8144 / width);
+    let [at, other] = [(); 2].map(|()| 48 + width * random.usize(..count));
+    let number = random.u32(..9);
+    match random.u8(..10) {
+        0 => *page = any_hash_page(random).1,
+        1 => mutate(&mut page[4..8], random),
+        2 => mutate(&mut page[16..18], random),
+        3 => mutate(&mut page[18..46], random),
+        4 => page.put(16 + 4 * random.usize(..2), &number.to_le_bytes()),
+        5 => page.shift(other..other + width, at),
+        // These lead one record, or every record, to another page.
+        6 if width == 14 => page.put(at + 8, &[&number.to_be_bytes()[..], &[0xFF; 2]].concat()),
+        6 => page.put(at + width - 4, &number.to_be_bytes()),
+        7 => (1..=count).for_each(|end| page.put(44 + width * end, &number.to_be_bytes())),
+        _ => mutate(&mut page[at..at + width], random),
+    }
+}
+
+#[test]
+fn hash_pages() {
+    fuzz("hash pages", |random| {
+        let sim = HASHED.sim.fork(0);
+        for _ in 0..random.u8(1..3) {
+            let (id, mut page) = any_hash_page(random);
+            (0..random.u8(1..3)).for_each(|_| mutate_hash_page(&mut page, random));
+            forge_page(&sim, id, page);
+        }
+        sim
+    });
 }
 
 #[test]

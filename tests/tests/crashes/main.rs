@@ -8,6 +8,7 @@ mod findings;
 mod forgery;
 mod full_disk;
 mod fuzz;
+mod hashed;
 mod model;
 mod specimen;
 mod threads;
@@ -17,4 +18,8 @@ mod workloads;
 /// A number from the environment, which makes a quick test a long one.
 fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().expect("a number"))
+}
+
+fn failures<T>(outcomes: impl IntoIterator<Item = forescan::Result<T>>) -> usize {
+    outcomes.into_iter().filter(Result::is_err).count()
 }

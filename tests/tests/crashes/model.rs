@@ -33,6 +33,9 @@ impl std::fmt::Debug for TableState {
     }
 }
 
+/// The names of hash indexes end in this.
+pub const HASHED: &str = "#";
+
 /// What the database holds, which every index must agree with.
 pub fn observe(db: &Database) -> Result<State> {
     let (snapshot, mut state) = (db.snapshot(), State::new());
@@ -41,7 +44,12 @@ pub fn observe(db: &Database) -> Result<State> {
         let mut seen = TableState::of(snapshot.scan(&table).collect()?);
         seen.columns = table.columns().len();
         for index in table.index_names() {
-            let rows = snapshot.scan(&table.open_index(&index)?).collect()?;
+            let mut scan = snapshot.scan(&table.open_index(&index)?);
+            if let Some(column) = index.strip_suffix(HASHED) {
+                let position = table.schema().position(column).unwrap();
+                scan = scan.prefixes(seen.rows.values().flatten().map(|row| &row[position]));
+            }
+            let rows = scan.collect()?;
             let agrees = TableState::of(rows).rows == seen.rows;
             seen.indexes.insert(if agrees { index } else { format!("{index}, with wrong rows") });
         }

@@ -14,9 +14,9 @@ const SCHEMA: &str =
 const OVERFLOW: FileId = FileId(2);
 
 /// Closed, so that its files hold everything.
-pub static CLOSED: LazyLock<Specimen> = LazyLock::new(|| Specimen::new(true));
+pub static CLOSED: LazyLock<Specimen> = LazyLock::new(|| Specimen::new(fill, true));
 /// Killed, so that its newest commits are only in the log.
-pub static KILLED: LazyLock<Specimen> = LazyLock::new(|| Specimen::new(false));
+pub static KILLED: LazyLock<Specimen> = LazyLock::new(|| Specimen::new(fill, false));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -28,12 +28,23 @@ pub enum Kind {
     Root,
     TreeMeta,
     Free,
+    Directory,
+    Bucket,
+    PostingInner,
+    PostingLeaf,
+    HashMeta,
+    HashFree,
 }
 
 impl Kind {
+    /// All but those of hash indexes, which have a specimen of their own.
     pub const ALL: [Self; 8] = {
         use Kind::*;
         [Heap, Overflow, Map, Leaf, Inner, Root, TreeMeta, Free]
+    };
+    pub const OF_HASH: [Self; 6] = {
+        use Kind::*;
+        [Directory, Bucket, PostingInner, PostingLeaf, HashMeta, HashFree]
     };
 
     fn of(id: PageId, page: &Page) -> Self {
@@ -43,6 +54,12 @@ impl Kind {
             _ if is(PageKind::TreeMeta) => Self::TreeMeta,
             _ if is(PageKind::Heap) && id.file() == OVERFLOW => Self::Overflow,
             _ if is(PageKind::Heap) => Self::Heap,
+            _ if is(PageKind::HashMeta) => Self::HashMeta,
+            _ if is(PageKind::HashFree) => Self::HashFree,
+            (0, 0) if is(PageKind::HashNode) => Self::Bucket,
+            (0, _) if is(PageKind::HashNode) => Self::Directory,
+            (_, 0) if is(PageKind::HashNode) => Self::PostingLeaf,
+            _ if is(PageKind::HashNode) => Self::PostingInner,
             _ if id.page() == PageNo(1) => Self::Root,
             (1, _) => Self::Free,
             (_, 0) => Self::Leaf,
@@ -53,7 +70,7 @@ impl Kind {
 
 pub struct Specimen {
     pub sim: SimDisk,
-    /// The rows of table `t`, by id.
+    /// The rows of its table, by id.
     pub rows: Vec<Record>,
     pub pages: BTreeMap<Kind, Vec<(PageId, Page)>>,
 }
@@ -76,7 +93,7 @@ pub fn row(id: i64) -> Record {
 }
 
 impl Specimen {
-    fn new(close: bool) -> Self {
+    pub fn new(fill: fn(&Database) -> forescan::Result<Vec<Record>>, close: bool) -> Self {
         let sim = SimDisk::new(0);
         let db = builder(&sim).auto_vacuum(false).create(FOLDER).unwrap();
         let rows = fill(&db).unwrap();
@@ -93,7 +110,8 @@ impl Specimen {
                 pages.entry(Kind::of(id, page)).or_default().push((id, *page));
             }
         }
-        assert!(pages.keys().eq(&Kind::ALL), "it has only {:?}", pages.keys());
+        let has_all = |kinds: &[Kind]| kinds.iter().all(|kind| pages.contains_key(kind));
+        assert!(has_all(&Kind::ALL) || has_all(&Kind::OF_HASH), "it has only {:?}", pages.keys());
         Self { sim, rows, pages }
     }
 

@@ -13,6 +13,10 @@ pub const SHORT: Size = Size(0, 20);
 /// Four of these keys fill a page of a tree, on every level.
 const WIDE: Size = Size(1900, 20);
 const LONG: Size = Size(0, 12_000);
+/// All of these have the same body.
+const EMPTY: Size = Size(0, 0);
+/// The entries in a full bucket of a hash index.
+const BUCKET: i64 = 581;
 
 #[derive(Clone, Copy)]
 pub struct Workload {
@@ -40,6 +44,7 @@ fn table(client: &mut Client, rows: i64, size: Size) {
     client.load("t", rows, size);
     client.create_index("id");
     client.create_index("tag");
+    client.create_hash_index("body");
 }
 
 fn closed_table(client: &mut Client) {
@@ -48,7 +53,7 @@ fn closed_table(client: &mut Client) {
 }
 
 /// Small enough for a fault at every I/O point.
-pub const SMALL: [Workload; 10] = [
+pub const SMALL: [Workload; 12] = [
     Workload {
         name: "creation",
         prepare: |_| (),
@@ -135,6 +140,39 @@ pub const SMALL: [Workload; 10] = [
             client.vacuum();
             client.write(0..5, WIDE, Durable);
             client.settle(Database::checkpoint);
+        },
+    },
+    Workload {
+        name: "hash indexes that grow and shrink",
+        prepare: |client| {
+            table(client, 0, EMPTY);
+            client.drop_index("tag");
+            client.create_hash_index("tag");
+            client.write(0..BUCKET - 1, EMPTY, Durable);
+            client.close();
+        },
+        run: |client, _| {
+            client.open_with(|settings| settings.auto_vacuum(false));
+            // One index splits its bucket, and the other starts a posting tree.
+            client.write(BUCKET..BUCKET + 3, EMPTY, Durable);
+            let mut work = client.begin();
+            client.delete(&mut work, 20..BUCKET);
+            client.commit(work, Durable);
+            client.vacuum();
+            client.write([30], EMPTY, Durable);
+        },
+    },
+    Workload {
+        name: "upgrade",
+        prepare: |client| {
+            client.open();
+            client.load("t", 3, LONG);
+            client.close();
+            client.go_back_to_version_1();
+        },
+        run: |client, _| {
+            client.open();
+            client.create_hash_index("body");
         },
     },
     Workload {

@@ -3,6 +3,7 @@
 
 mod bitmaps;
 mod caching;
+mod hashing;
 mod index_only;
 mod invariants;
 mod patterns;

@@ -137,7 +137,7 @@ fn transactions_on_disjoint_keys_both_commit() {
 #[test]
 fn a_unique_key_goes_to_its_first_writer() {
     play(
-        [Way::Plain],
+        [Way::Plain, Way::KeyList],
         "ann: insert 3=30; delete 1  => ok
          bob: insert 3=31            => Conflict
          bob: insert 1=11            => Conflict

@@ -2,11 +2,11 @@
 //!
 //! A line is `who: step; step => outcome`, where the outcome is the last step's. An outcome `a | b`
 //! is `a` when serializable, and `b` under snapshot isolation. A transaction begins at its first
-//! step.
+//! step. Ways that read by whole keys are played on hash indexes too.
 
 use std::collections::HashMap;
 
-use forescan::{Error, Index, Isolation, Record, Result, RowRef, Transaction};
+use forescan::{Error, Index, IndexMethod, Isolation, Record, Result, RowRef, Transaction};
 
 use crate::rig::{Rig, number, row};
 
@@ -21,25 +21,58 @@ pub enum Way {
     Cursor,
     CursorBackward,
     KeyList,
+    UnorderedKeyList,
     GetMany,
     Get,
     Table,
 }
 
 impl Way {
-    pub const INDEXED: [Self; 9] = {
+    pub const INDEXED: [Self; 10] = {
         use Way::*;
-        [Plain, Backward, IndexOnly, EmptyRanges, Cursor, CursorBackward, KeyList, GetMany, Get]
+        [
+            Plain,
+            Backward,
+            IndexOnly,
+            EmptyRanges,
+            Cursor,
+            CursorBackward,
+            KeyList,
+            UnorderedKeyList,
+            GetMany,
+            Get,
+        ]
     };
+
+    fn indexings(self) -> &'static [Indexing] {
+        use {Indexing::*, Way::*};
+        match self {
+            Plain | Backward | IndexOnly | Cursor | CursorBackward => &[Tree],
+            EmptyRanges | KeyList | UnorderedKeyList | GetMany | Get | Table => {
+                &[Tree, Hash, CollidingHash]
+            }
+        }
+    }
 }
 
-/// Plays a script under both isolations, for each way of reading.
+/// What finds rows by their ids, for reads and writes alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Indexing {
+    Tree,
+    Hash,
+    /// All keys have the same hash, which must change no outcome.
+    CollidingHash,
+}
+
+/// Plays a script under both isolations, for each way of reading and each kind of index.
 pub fn play(ways: impl IntoIterator<Item = Way>, script: &str) {
     for way in ways {
-        for isolation in [Isolation::Serializable, Isolation::Snapshot] {
-            let mut stage = Stage::new(way, isolation);
-            for line in script.lines().map(str::trim).filter(|line| !line.is_empty()) {
-                stage.play(line);
+        for &indexing in way.indexings() {
+            for isolation in [Isolation::Serializable, Isolation::Snapshot] {
+                let mut stage = Stage::new(way, indexing, isolation);
+                for line in script.lines().map(str::trim).filter(|line| !line.is_empty()) {
+                    stage.play(line);
+                }
             }
         }
     }
@@ -49,20 +82,31 @@ struct Stage {
     rig: Rig,
     index: Index,
     way: Way,
+    indexing: Indexing,
     isolation: Isolation,
     open: HashMap<String, Transaction>,
 }
 
 impl Stage {
-    fn new(way: Way, isolation: Isolation) -> Self {
-        let rig = Rig::new([1, 2], 0);
+    fn new(way: Way, indexing: Indexing, isolation: Isolation) -> Self {
+        let mask = if indexing == Indexing::CollidingHash { 0 } else { u64::MAX };
+        let mut rig = Rig::with([1, 2], 0, |settings| {
+            settings.cache_size(8 << 20).auto_vacuum(false).hash_mask(mask)
+        });
+        let method =
+            if indexing == Indexing::Tree { IndexMethod::BTree } else { IndexMethod::Hash };
+        if method != IndexMethod::BTree {
+            rig.table.drop_index("by_id").unwrap();
+            rig.by_id =
+                rig.table.index("by_id").on(["id"]).unique().using(method).create().unwrap();
+        }
         let index = match way {
             Way::IndexOnly | Way::EmptyRanges => {
-                rig.table.index("covering").on(["id", "value"]).create().unwrap()
+                rig.table.index("covering").on(["id", "value"]).using(method).create().unwrap()
             }
             _ => rig.by_id.clone(),
         };
-        Self { rig, index, way, isolation, open: HashMap::new() }
+        Self { rig, index, way, indexing, isolation, open: HashMap::new() }
     }
 
     fn play(&mut self, line: &str) {
@@ -77,7 +121,8 @@ impl Stage {
             Err(Error::Duplicate { .. }) => "Duplicate".into(),
             Err(other) => other.to_string(),
         };
-        assert_eq!(outcome, expected.trim(), "{:?}, {:?}: {line}", self.way, self.isolation);
+        let Self { way, indexing, isolation, .. } = self;
+        assert_eq!(outcome, expected.trim(), "{way:?}, {indexing:?}, {isolation:?}: {line}");
     }
 
     fn step(&mut self, who: &str, step: &str) -> Result<String> {
@@ -124,6 +169,7 @@ impl Stage {
                 Ok(rows)
             }
             Way::KeyList => scan.prefixes(ids).collect(),
+            Way::UnorderedKeyList => scan.prefixes(ids).unordered().collect(),
             Way::GetMany => Ok(tx.get_many(&self.index, ids)?.into_iter().flatten().collect()),
             Way::Get => ids.filter_map(|id| tx.get(&self.index, id).transpose()).collect(),
             Way::Table => {
