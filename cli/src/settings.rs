@@ -25,7 +25,7 @@ pub struct Settings {
     #[arg(long, global = true, value_name = "SIZE", value_parser = memory)]
     pub cache: Option<usize>,
 
-    /// Memory for sorting, besides; at least 1MiB
+    /// Memory for sorting or for a bitmap, besides; at least 1MiB
     #[arg(long, global = true, value_name = "SIZE", default_value = "64MiB", value_parser = memory)]
     pub work_memory: usize,
 

@@ -126,3 +126,38 @@ fn add(total: &mut Stats, part: Stats) {
     total.yields += part.yields;
     total.resets += part.resets;
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Condvar;
+    use std::time::Duration;
+
+    use super::*;
+
+    /// Parts that each send 100 things, to a caller that takes one and then waits for them to stall.
+    #[test]
+    fn parts_run_side_by_side_and_wait_for_a_slow_caller() {
+        let folder = tempfile::tempdir().unwrap();
+        let db = forescan::Database::create(folder.path()).unwrap();
+        let table = db.create_table("t", "id:i64".parse().unwrap()).unwrap();
+        let (sent, has_sent) = (Mutex::new(0), Condvar::new());
+        let work = |_, send: Sender<'_, ()>| {
+            for _ in (0..100).take_while(|_| send(()).is_continue()) {
+                *sent.lock().unwrap() += 1;
+                has_sent.notify_all();
+            }
+            Ok(Stats::default())
+        };
+        let full = 3 * LANE_LENGTH + 1;
+        let take = |()| {
+            // Only a test that fails meets the deadline.
+            let deadline = Duration::from_secs(30);
+            drop(has_sent.wait_timeout_while(sent.lock().unwrap(), deadline, |sent| *sent < full));
+            Ok(ControlFlow::Break(()))
+        };
+        Threads { count: 3, keep_order: true }
+            .run(db.snapshot().scan(&table), 50, work, take)
+            .unwrap();
+        assert_eq!(*sent.lock().unwrap(), full);
+    }
+}
