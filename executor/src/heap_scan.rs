@@ -293,10 +293,11 @@ impl Progress {
         self.io.reap();
         let plan = &fixed.plan;
         let room = self.limit.pages_wanted(self.pages_visited).map_or(usize::MAX, |expected| {
-            // A batch is no larger than the limit, so its pages are needed whatever is expected.
-            let in_batch = self.batch.pages_ending_in(self.batch.next..self.batch.tids.len());
+            // The pages of the rows that are owed are needed, whatever is expected.
+            let left = &self.batch.tids[self.batch.next..];
+            let owed = left[..left.len().min(self.limit.owed())].chunk_by(|a, b| a.page == b.page);
             // The window also holds the page that was visited last.
-            expected.max(in_batch as usize) + usize::from(self.pages_visited > 0)
+            expected.max(owed.count()) + usize::from(self.pages_visited > 0)
         });
         let Some(mut intake) = self.fetch.stream.intake(fixed.pins.pool(), &mut self.io, room)
         else {
