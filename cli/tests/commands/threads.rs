@@ -87,6 +87,7 @@ fn a_float_sum_keeps_its_precision_and_its_overflow_across_threads() {
         shell.feed("import db t - --no-header --schema v:f64,pad:text", &rows).ok();
         shell.run("scan db t --sum v --threads 2")
     };
+    assert_eq!(sum(["1", "2", "3", "4"]).ok().out, "rows,sum\n4,10.0\n");
     assert_eq!(sum(["1e100", "1", "-1e100", "0.5"]).ok().out, "rows,sum\n4,1.5\n");
     assert_eq!(sum(["1", "1", "1", "-inf"]).ok().out, "rows,sum\n4,-inf\n");
     sum(["1", "1", "1e308", "1e308"]).fails(&["overflows"]);

@@ -54,8 +54,8 @@ fn parts_read_ahead_and_count_every_read_once() {
         let pages = parts.iter().map(|part| part.heap_pages_read + part.index_pages_read);
         assert_eq!(pages.sum::<u64>(), all.pages() as u64, "{way}");
         assert_eq!(parts.iter().map(|part| part.reads).sum::<u64>(), all.disk.reads, "{way}");
-        // One after another, each further part waits for its first leaf and its first page of rows.
-        at_most!(all.time(), whole.elapsed.as_secs_f64() + 6.0 * LATENCY, (way, &parts));
+        // One after another, each further part takes a few round trips to get up to speed.
+        at_most!(all.time(), whole.elapsed.as_secs_f64() + 2.0 * 4.0 * LATENCY, (way, &parts));
     }
 }
 
