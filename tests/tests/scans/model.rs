@@ -220,7 +220,7 @@ impl<'a> Case<'a> {
                 let key_len = random.usize(1..=index.key_len);
                 let row = Vec::from_iter((0..=ID).map(|at| self.world.values.pick(at, random)));
                 let key = index.columns[..key_len].iter().map(|&(column, _)| row[column].clone());
-                cursor.seek(&Vec::from_iter(key)).unwrap();
+                cursor.seek(Vec::from_iter(key)).unwrap();
                 behind = self.rows.partition_point(|at| index.order(key_len, at, &row).is_lt());
                 ahead = behind;
             }
