@@ -331,6 +331,8 @@ fn freed_pages_are_reused() {
         let (rig, mut sizes) = (Rig::new(method, 64, []), Vec::new());
         // Each generation has other keys, so that it cannot just fill the pages of the last.
         for generation in 0..4 {
+            // They come in the same pattern, since that decides how full a tree's leaves get.
+            let random = &mut random.clone();
             for row in 0..6000 {
                 rig.insert(4000 * generation + skewed_key(random), 6000 * generation + row);
             }

@@ -100,8 +100,8 @@ impl IndexKeys {
     #[cold]
     pub(crate) fn needs_whole_key(&self) -> Error {
         Error::invalid(format!(
-            "the {} index {}, finds only whole keys: give a value for each of its columns, or use a \
-             B-tree index for a range, a part of a key or all keys",
+            "the {} index {}, finds only whole keys: look up a value for each of its columns, or use a \
+             B-tree index to scan a range, a part of a key, all keys, or by conditions alone",
             self.definition.method,
             self.name_and_key()
         ))
