@@ -16,8 +16,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 
 use crate::error::is_out_of_descriptors;
-use crate::file::{Content, Mode, RawFile};
-use crate::file_system::FileSystem;
+use crate::file_system::{Content, FileSystem, Mode, RawFile};
 use crate::os::Origin;
 
 /// An open file. It is closed when its last owner lets go.
@@ -26,7 +25,7 @@ pub(crate) type Descriptor = Arc<dyn RawFile>;
 /// A file system, and the page files that are open on it.
 pub(crate) struct Descriptors {
     pub(crate) files: Box<dyn FileSystem>,
-    pub(crate) origin: Origin,
+    origin: Origin,
     /// How many page files stay open.
     pub(crate) capacity: usize,
     /// In the order in which a clock sweep meets them.
@@ -35,6 +34,10 @@ pub(crate) struct Descriptors {
 
 /// A file, open or not.
 pub(crate) struct Entry {
+    pub(crate) descriptors: Arc<Descriptors>,
+    /// What errors call the file, even after it has been renamed.
+    pub(crate) name: PathBuf,
+    pub(crate) content: Content,
     state: Mutex<State>,
     mode: Mode,
     /// Set after a write and cleared before a sync, each by an owner of the descriptor.
@@ -50,9 +53,10 @@ struct State {
 }
 
 impl Descriptors {
-    pub(crate) fn new(files: Box<dyn FileSystem>) -> Arc<Self> {
+    /// `limit` is how many descriptors the process may have open.
+    pub(crate) fn new(files: Box<dyn FileSystem>, limit: u64) -> Arc<Self> {
         // A file may take a second descriptor for read-ahead, so this is a quarter of the limit.
-        let capacity = (files.descriptor_limit() / 8).clamp(2, 1 << 16) as usize;
+        let capacity = (limit / 8).clamp(2, 1 << 16) as usize;
         Arc::new(Self { files, origin: Origin::here(), capacity, open: Mutex::default() })
     }
 
@@ -75,23 +79,32 @@ impl Descriptors {
         }
     }
 
-    /// The descriptor of a file, which is opened again if need be.
-    pub(crate) fn get(&self, entry: &Arc<Entry>) -> io::Result<Descriptor> {
-        self.files()?;
-        let mut state = entry.state.lock();
-        state.was_used = true;
-        if let Some(descriptor) = &state.descriptor {
-            return Ok(descriptor.clone());
+    /// Takes charge of a file that has just been opened.
+    pub(crate) fn add(
+        self: &Arc<Self>,
+        path: &Path,
+        mode: Mode,
+        content: Content,
+        raw: Box<dyn RawFile>,
+    ) -> Arc<Entry> {
+        let state = State { descriptor: Some(raw.into()), path: path.into(), was_used: false };
+        let entry = Arc::new(Entry {
+            descriptors: self.clone(),
+            name: path.into(),
+            content,
+            state: Mutex::new(state),
+            mode: if mode == Mode::CreateNew { Mode::ReadWrite } else { mode },
+            is_written: AtomicBool::new(false),
+            lost_write: OnceLock::new(),
+        });
+        if content == Content::Pages {
+            self.admit(&entry);
         }
-        let opened = self.take(|files| files.open(&state.path, entry.mode, Content::Pages))?;
-        let descriptor = state.descriptor.insert(opened.into()).clone();
-        drop(state);
-        self.admit(entry);
-        Ok(descriptor)
+        entry
     }
 
     /// Counts a page file that has just been opened, and closes others to make room for it.
-    pub(crate) fn admit(&self, entry: &Arc<Entry>) {
+    fn admit(&self, entry: &Arc<Entry>) {
         while self.open.lock().len() >= self.capacity && self.close_one() {}
         self.open.lock().push_back(Arc::downgrade(entry));
     }
@@ -111,14 +124,20 @@ impl Descriptors {
 }
 
 impl Entry {
-    pub(crate) fn new(path: &Path, mode: Mode, descriptor: Descriptor) -> Arc<Self> {
-        let state = State { descriptor: Some(descriptor), path: path.into(), was_used: false };
-        Arc::new(Self {
-            state: Mutex::new(state),
-            mode: if mode == Mode::CreateNew { Mode::ReadWrite } else { mode },
-            is_written: AtomicBool::new(false),
-            lost_write: OnceLock::new(),
-        })
+    /// The descriptor of the file, which is opened again if need be.
+    pub(crate) fn descriptor(self: &Arc<Self>) -> io::Result<Descriptor> {
+        self.descriptors.files()?;
+        let mut state = self.state.lock();
+        state.was_used = true;
+        if let Some(descriptor) = &state.descriptor {
+            return Ok(descriptor.clone());
+        }
+        let raw =
+            self.descriptors.take(|files| files.open(&state.path, self.mode, Content::Pages))?;
+        let descriptor = state.descriptor.insert(raw.into()).clone();
+        drop(state);
+        self.descriptors.admit(self);
+        Ok(descriptor)
     }
 
     /// The descriptor, unless the file is closed, and so has nothing left to sync.
@@ -132,7 +151,8 @@ impl Entry {
     }
 
     /// Gives the file another name, under which it is opened from now on.
-    pub(crate) fn rename(&self, files: &dyn FileSystem, to: &Path) -> io::Result<()> {
+    pub(crate) fn rename(&self, to: &Path) -> io::Result<()> {
+        let files = self.descriptors.files()?;
         let mut state = self.state.lock();
         files.rename(&state.path, to)?;
         state.path = to.into();

@@ -4,7 +4,7 @@
 //! latency. Latencies overlap and service does not, so depth buys throughput up to a ceiling.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BinaryHeap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -73,31 +73,6 @@ pub struct LoggedRead {
     pub offset: u64,
     /// Its length.
     pub bytes: usize,
-}
-
-/// A queue's reads, by finishing time and then by submission.
-pub(crate) struct InFlight<T> {
-    pub reads: BTreeMap<(Duration, u64), T>,
-    submitted: u64,
-}
-
-impl<T> Default for InFlight<T> {
-    fn default() -> Self {
-        Self { reads: BTreeMap::new(), submitted: 0 }
-    }
-}
-
-impl<T> InFlight<T> {
-    pub fn add(&mut self, finish: Duration, read: T) {
-        self.submitted += 1;
-        self.reads.insert((finish, self.submitted), read);
-    }
-
-    /// The next read and its finishing time, if that is by `deadline`.
-    pub fn take_next(&mut self, deadline: Duration) -> Option<(Duration, T)> {
-        let next = self.reads.first_entry().filter(|next| next.key().0 <= deadline)?;
-        Some((next.key().0, next.remove()))
-    }
 }
 
 type EarliestFirst = BinaryHeap<Reverse<Duration>>;

@@ -3,19 +3,17 @@
 //! A failure of the first step has changed nothing that matters, so its caller can go on.
 
 use std::io::ErrorKind;
-use std::panic::Location;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::disk::Disk;
-use crate::error::{Result, WithPath};
-use crate::file::{Content, File, Mode};
-use crate::file_system::RawDir;
+use crate::error::Result;
+use crate::file::File;
+use crate::file_system::{Content, Mode};
 
 /// An open folder.
 pub struct Dir {
     disk: Disk,
-    path: PathBuf,
-    raw: Box<dyn RawDir>,
+    file: File,
 }
 
 /// An empty file, which is to take another's name once it has been filled.
@@ -29,8 +27,7 @@ impl Disk {
     pub fn open_dir(&self, path: &Path) -> Result<Dir> {
         // The parent of a bare name is the empty path.
         let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
-        let raw = self.descriptors().take(|files| files.open_dir(path)).with_path("open", path)?;
-        Ok(Dir { disk: self.clone(), path: path.into(), raw })
+        Ok(Dir { disk: self.clone(), file: self.open_file(path, Mode::ReadOnly, Content::Folder)? })
     }
 
     /// Makes the creations, renames and removals in a folder durable.
@@ -64,11 +61,7 @@ impl Dir {
     /// Makes the creations, renames and removals in the folder durable.
     #[track_caller]
     pub fn sync(&self) -> Result<()> {
-        let synced = self.raw.sync(Location::caller());
-        if synced.is_err() {
-            self.disk.note_failed_sync(&self.path);
-        }
-        synced.with_path("sync", &self.path)
+        self.file.sync().inspect_err(|_| self.disk.note_failed_sync(self.file.path()))
     }
 }
 

@@ -1,18 +1,18 @@
 //! The door to a file system, real or simulated: folders, files, locks and read queues.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
 
 use parking_lot::Mutex;
 
 use crate::descriptors::Descriptors;
 use crate::error::{Result, WithPath};
-use crate::file::{Content, File, Mode};
-use crate::file_system::{FileSystem, Lock, LockMode};
+use crate::file::File;
+use crate::file_system::{Content, FileSystem, Lock, LockMode, Mode};
 use crate::options::{Method, Options};
-use crate::os::OsFileSystem;
+use crate::os::{self, OsFileSystem};
 use crate::queue::{Queue, QueueId, QueueLease, QueuePool, Workers};
 
 /// A shared handle to a file system. Dropping the last one waits for the reads in flight.
@@ -53,14 +53,20 @@ impl Disk {
                 rings => ("uring", rings.with_path("set up", Path::new("io_uring"))?, None),
             },
         };
-        let descriptors = Descriptors::new(Box::new(OsFileSystem::new(options.clone())));
+        let files = Box::new(OsFileSystem::new(options.clone()));
+        let descriptors = Descriptors::new(files, os::descriptor_limit());
         let unsynced = Mutex::default();
         Ok(Self(Arc::new(Inner { descriptors, unsynced, options, method, queues, workers })))
     }
 
-    pub(crate) fn simulated(files: Box<dyn FileSystem>, queues: Arc<QueuePool>) -> Self {
+    /// A disk on a simulated file system, on which `limit` descriptors may be open.
+    pub(crate) fn simulated(
+        files: Box<dyn FileSystem>,
+        limit: u64,
+        queues: Arc<QueuePool>,
+    ) -> Self {
         Self(Arc::new(Inner {
-            descriptors: Descriptors::new(files),
+            descriptors: Descriptors::new(files, limit),
             unsynced: Mutex::default(),
             options: Options::default(),
             method: "simulated",
@@ -69,17 +75,13 @@ impl Disk {
         }))
     }
 
-    pub(crate) fn descriptors(&self) -> &Arc<Descriptors> {
-        &self.0.descriptors
-    }
-
     fn files(&self) -> io::Result<&dyn FileSystem> {
-        self.descriptors().files()
+        self.0.descriptors.files()
     }
 
     /// How many files one kind of work should keep open: a small part of what the process may.
     pub fn open_file_budget(&self) -> usize {
-        self.descriptors().capacity
+        self.0.descriptors.capacity
     }
 
     /// The method in use: "uring", "worker", "sync" or "simulated".
@@ -112,12 +114,12 @@ impl Disk {
 
     /// A monotonic clock, which is virtual on a simulated disk.
     pub fn now(&self) -> Duration {
-        self.descriptors().files.now()
+        self.0.descriptors.files.now()
     }
 
     /// An unpredictable number, which on a simulated disk follows from the seed.
     pub fn random(&self) -> u64 {
-        self.descriptors().files.random()
+        self.0.descriptors.files.random()
     }
 
     /// Creates a folder in an existing one.
@@ -127,7 +129,7 @@ impl Disk {
 
     /// The names in a folder, sorted.
     pub fn list(&self, dir: &Path) -> Result<Vec<String>> {
-        let mut names = self.descriptors().take(|files| files.list(dir)).with_path("list", dir)?;
+        let mut names = self.0.descriptors.take(|files| files.list(dir)).with_path("list", dir)?;
         names.sort_unstable();
         Ok(names)
     }
@@ -135,11 +137,6 @@ impl Disk {
     /// Removes a file or an empty folder.
     pub fn remove(&self, path: &Path) -> Result<()> {
         self.files().and_then(|files| files.remove(path)).with_path("remove", path)
-    }
-
-    /// Renames a file or folder, replacing any file at `to`.
-    pub fn rename(&self, from: &Path, to: &Path) -> Result<()> {
-        self.files().and_then(|files| files.rename(from, to)).with_path("rename", from)
     }
 
     pub(crate) fn note_failed_sync(&self, dir: &Path) {
@@ -165,28 +162,28 @@ impl Disk {
     /// Locks a folder without creating anything, or returns `None` if another holder forbids it.
     /// Network and FUSE file systems keep this lock for each mount apart.
     pub fn lock(&self, dir: &Path, mode: LockMode) -> Result<Option<Lock>> {
-        self.descriptors().take(|files| files.lock(dir, mode)).with_path("lock", dir)
+        self.0.descriptors.take(|files| files.lock(dir, mode)).with_path("lock", dir)
     }
 
     /// Like [`lock`](Self::lock), for the first byte of an existing file. Network file systems
     /// pass this lock on to their server.
     pub fn lock_file(&self, path: &Path, mode: LockMode) -> Result<Option<Lock>> {
-        self.descriptors().take(|files| files.lock_file(path, mode)).with_path("lock", path)
+        self.0.descriptors.take(|files| files.lock_file(path, mode)).with_path("lock", path)
     }
 
     /// Opens or creates a file.
     pub fn open_file(&self, path: &Path, mode: Mode, content: Content) -> Result<File> {
         let operation = if mode == Mode::CreateNew { "create" } else { "open" };
-        let opened = self.descriptors().take(|files| files.open(path, mode, content));
-        Ok(File::new(self.descriptors(), path, mode, content, opened.with_path(operation, path)?))
+        let opened = self.0.descriptors.take(|files| files.open(path, mode, content));
+        Ok(File(self.0.descriptors.add(path, mode, content, opened.with_path(operation, path)?)))
     }
 
     /// Creates a nameless file, which is gone once dropped, on the same device as `dir`.
     pub fn spill_file(&self, dir: &Path) -> Result<File> {
-        let opened = self.descriptors().take(|files| files.open_nameless(dir));
+        let opened = self.0.descriptors.take(|files| files.open_nameless(dir));
         let raw = opened.with_path("create a temporary file in", dir)?;
         let path = dir.join("(temporary file)");
-        Ok(File::new(self.descriptors(), &path, Mode::ReadWrite, Content::Bytes, raw))
+        Ok(File(self.0.descriptors.add(&path, Mode::ReadWrite, Content::Bytes, raw)))
     }
 
     /// Borrows a queue, with no system call once the pool is warm. Leases may share a queue.
@@ -210,11 +207,5 @@ impl Disk {
     /// Runs the completions that are ready in every queue, those that nobody waits for included.
     pub fn reap_all(&self) {
         self.0.queues.each(Queue::reap);
-    }
-}
-
-impl fmt::Debug for Disk {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Disk").field(&self.method()).finish()
     }
 }

@@ -1,11 +1,34 @@
 //! What a disk needs of the file system beneath it, real or simulated.
 
+use std::any::Any;
+use std::io::{self, IoSliceMut};
 use std::panic::Location;
 use std::path::Path;
 use std::time::Duration;
-use std::{fmt, io};
 
-use crate::file::{Content, Mode, RawFile};
+/// How to open a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// An existing file, for reading.
+    ReadOnly,
+    /// An existing file, for reading and writing.
+    ReadWrite,
+    /// A file that must not exist yet, for reading and writing.
+    CreateNew,
+}
+
+/// What a file holds, which decides how it is accessed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// Pages, to which [`Options`](crate::Options) apply. Transfers must use
+    /// [`Buffer`](crate::Buffer) memory, in multiples of 8 KiB. The file may be closed while it is
+    /// idle, so it must keep its name for as long as it is used.
+    Pages,
+    /// Names: it is a folder, which is opened read-only, to be synced.
+    Folder,
+    /// Anything else: always buffered, never delayed, and open until it is dropped.
+    Bytes,
+}
 
 /// Who else may hold a lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,40 +40,51 @@ pub enum LockMode {
 }
 
 /// A lock on a folder or a file, released on drop.
+#[derive(Debug)]
 pub struct Lock {
-    _held: Box<dyn Send + Sync>,
-}
-
-impl Lock {
-    pub(crate) fn new(held: impl Send + Sync + 'static) -> Self {
-        Self { _held: Box::new(held) }
-    }
-}
-
-impl fmt::Debug for Lock {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Lock")
-    }
+    pub(crate) _held: Box<dyn Any + Send + Sync>,
 }
 
 /// What the operating system and the simulator each provide.
 pub(crate) trait FileSystem: Send + Sync {
     fn now(&self) -> Duration;
     fn random(&self) -> u64;
-    /// How many descriptors the process may have open.
-    fn descriptor_limit(&self) -> u64;
     fn create_dir(&self, path: &Path) -> io::Result<()>;
     fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
-    fn open_dir(&self, dir: &Path) -> io::Result<Box<dyn RawDir>>;
     fn lock(&self, dir: &Path, mode: LockMode) -> io::Result<Option<Lock>>;
     fn lock_file(&self, path: &Path, mode: LockMode) -> io::Result<Option<Lock>>;
     fn open(&self, path: &Path, mode: Mode, content: Content) -> io::Result<Box<dyn RawFile>>;
     fn open_nameless(&self, dir: &Path) -> io::Result<Box<dyn RawFile>>;
 }
 
-/// What the operating system and the simulator each provide for an open folder.
-pub(crate) trait RawDir: Send + Sync {
+/// An open file or folder, with one system call a method. Transfers may be short or interrupted.
+pub(crate) trait RawFile: Send + Sync {
+    fn size(&self) -> io::Result<u64>;
+    fn set_size(&self, bytes: u64) -> io::Result<()>;
+    fn read_at(&self, into: &mut [IoSliceMut<'_>], offset: u64) -> io::Result<usize>;
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
     fn sync(&self, caller: &'static Location<'static>) -> io::Result<()>;
+
+    /// Spends the artificial time, real or virtual, that a blocking read costs.
+    fn delay_read(&self, offset: u64, bytes: usize);
+
+    /// Reads only what needs no wait for the device.
+    fn read_cached_at(&self, _into: &mut [IoSliceMut<'_>], _offset: u64) -> io::Result<usize> {
+        Err(io::ErrorKind::WouldBlock.into())
+    }
+
+    fn start_read_ahead(&self, _offset: u64, _bytes: u64) {}
+
+    fn start_writeback(&self, _offset: u64, _bytes: u64) {}
+
+    fn drop_os_cache(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    #[allow(dead_code, reason = "only io_uring asks, and not every system has it")]
+    fn descriptor_to_read(&self, _bytes: usize) -> Option<std::os::fd::RawFd> {
+        None
+    }
 }

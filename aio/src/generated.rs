@@ -3,6 +3,7 @@
 //! It is for trying an order of reads against a [`Device`]. It has no folders, no writes and no
 //! faults. Those are in the crash simulator, which times its reads by the same model.
 
+use std::collections::VecDeque;
 use std::io::{self, IoSliceMut};
 use std::panic::Location;
 use std::path::Path;
@@ -12,10 +13,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use crate::device::{Device, InFlight, Timeline};
+use crate::device::{Device, Timeline};
 use crate::disk::Disk;
-use crate::file::{Content, Mode, RawFile};
-use crate::file_system::{FileSystem, Lock, LockMode, RawDir};
+use crate::file_system::{Content, FileSystem, Lock, LockMode, Mode, RawFile};
 use crate::queue::{Driver, PendingRead, QueuePool};
 
 /// A shared handle to such a disk. Any file can be opened on it, and all are alike.
@@ -36,7 +36,7 @@ impl GeneratedDisk {
         let disk = self.clone();
         let make_queue =
             move || Ok(Box::new(TimedQueue { disk: disk.clone(), flying: Mutex::default() }) as _);
-        Disk::simulated(Box::new(self.clone()), QueuePool::new(usize::MAX, make_queue))
+        Disk::simulated(Box::new(self.clone()), u64::MAX, QueuePool::new(usize::MAX, make_queue))
     }
 
     /// Sets the time that reads take.
@@ -72,10 +72,6 @@ impl FileSystem for GeneratedDisk {
         self.clock.lock().1.u64(..)
     }
 
-    fn descriptor_limit(&self) -> u64 {
-        1024
-    }
-
     fn open(&self, _: &Path, _: Mode, _: Content) -> io::Result<Box<dyn RawFile>> {
         Ok(Box::new(self.clone()))
     }
@@ -93,10 +89,6 @@ impl FileSystem for GeneratedDisk {
     }
 
     fn rename(&self, _: &Path, _: &Path) -> io::Result<()> {
-        unsupported()
-    }
-
-    fn open_dir(&self, _: &Path) -> io::Result<Box<dyn RawDir>> {
         unsupported()
     }
 
@@ -147,13 +139,15 @@ impl RawFile for GeneratedDisk {
 /// Waiting on it moves the clock to the next completion.
 struct TimedQueue {
     disk: GeneratedDisk,
-    flying: Mutex<InFlight<PendingRead>>,
+    /// Each read and when it finishes, the earliest first.
+    flying: Mutex<VecDeque<(Duration, PendingRead)>>,
 }
 
 impl TimedQueue {
     /// Completes the next read, if it finishes by `deadline`.
     fn complete_next(&self, deadline: Duration) -> bool {
-        let Some((finish, read)) = self.flying.lock().take_next(deadline) else { return false };
+        let next = self.flying.lock().pop_front_if(|(finish, _)| *finish <= deadline);
+        let Some((finish, read)) = next else { return false };
         self.disk.end_read(finish);
         read.perform();
         true
@@ -164,7 +158,9 @@ impl Driver for TimedQueue {
     fn submit(&self, reads: &mut dyn Iterator<Item = PendingRead>) {
         for read in reads {
             let finish = self.disk.begin_read(read.offset(), read.missing_bytes());
-            self.flying.lock().add(finish, read);
+            let mut flying = self.flying.lock();
+            let place = flying.partition_point(|(other, _)| *other <= finish);
+            flying.insert(place, (finish, read));
         }
     }
 
@@ -179,10 +175,5 @@ impl Driver for TimedQueue {
         let has_completed = self.complete_next(Duration::MAX);
         self.reap();
         has_completed
-    }
-
-    /// Every read has reached the device, as under `uring`.
-    fn withdraw(&self) -> Vec<PendingRead> {
-        Vec::new()
     }
 }

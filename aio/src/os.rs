@@ -24,12 +24,16 @@ use {
 };
 
 use crate::error::is_out_of_descriptors;
-use crate::file::{Content, Mode, RawFile};
-use crate::file_system::{FileSystem, Lock, LockMode, RawDir};
+use crate::file_system::{Content, FileSystem, Lock, LockMode, Mode, RawFile};
 use crate::options::Options;
 
 /// A read this long is almost surely part of a longer run, so the kernel's guesses waste little.
 pub(crate) const RUN_BYTES: usize = 128 << 10;
+
+/// How many descriptors the process may have open.
+pub(crate) fn descriptor_limit() -> u64 {
+    rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX)
+}
 
 pub(crate) struct OsFileSystem {
     options: Options,
@@ -52,10 +56,6 @@ impl FileSystem for OsFileSystem {
         RandomState::new().hash_one(())
     }
 
-    fn descriptor_limit(&self) -> u64 {
-        rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX)
-    }
-
     fn create_dir(&self, path: &Path) -> io::Result<()> {
         fs::create_dir(path)
     }
@@ -72,10 +72,6 @@ impl FileSystem for OsFileSystem {
         fs::rename(from, to)
     }
 
-    fn open_dir(&self, dir: &Path) -> io::Result<Box<dyn RawDir>> {
-        Ok(Box::new(fs::File::open(dir)?))
-    }
-
     fn lock(&self, dir: &Path, mode: LockMode) -> io::Result<Option<Lock>> {
         lock::folder(dir, mode)
     }
@@ -90,8 +86,9 @@ impl FileSystem for OsFileSystem {
             .write(mode != Mode::ReadOnly)
             .create_new(mode == Mode::CreateNew)
             .open(path)?;
-        if content == Content::Bytes {
-            return Ok(Box::new(OsFile::plain(file)));
+        if content != Content::Pages {
+            let is_folder = content == Content::Folder;
+            return Ok(Box::new(OsFile { is_folder, ..OsFile::plain(file) }));
         }
         let Options { direct, latency, .. } = self.options;
         if direct && let Err(error) = bypass_cache(&file) {
@@ -136,14 +133,9 @@ fn bypass_cache(_: &fs::File) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-impl RawDir for fs::File {
-    fn sync(&self, _: &'static Location<'static>) -> io::Result<()> {
-        self.sync_all()
-    }
-}
-
 struct OsFile {
     file: fs::File,
+    is_folder: bool,
     /// If the kernel's read-ahead is off for `file`: the same file with it on, opened on first use.
     for_runs: Option<OnceLock<Option<fs::File>>>,
     #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only the hints ask"))]
@@ -158,6 +150,7 @@ impl OsFile {
     fn plain(file: fs::File) -> Self {
         Self {
             file,
+            is_folder: false,
             for_runs: None,
             direct: false,
             latency: Duration::ZERO,
@@ -211,8 +204,8 @@ impl RawFile for OsFile {
     }
 
     fn sync(&self, _: &'static Location<'static>) -> io::Result<()> {
-        // `fdatasync`, or `F_FULLFSYNC` on macOS.
-        self.file.sync_data()
+        // `fsync` and `fdatasync`, or `F_FULLFSYNC` on macOS.
+        if self.is_folder { self.file.sync_all() } else { self.file.sync_data() }
     }
 
     fn delay_read(&self, _offset: u64, _bytes: usize) {

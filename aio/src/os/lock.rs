@@ -24,8 +24,18 @@ pub(super) fn file(path: &Path, mode: LockMode) -> io::Result<Option<Lock>> {
 }
 
 fn take(file: File, mode: LockMode, set: SetLock) -> io::Result<Option<Lock>> {
-    let is_taken = set(&file, Some(mode))?;
-    Ok(is_taken.then(|| Lock::new(Held { file, set, origin: Origin::here() })))
+    if !set(&file, Some(mode))? {
+        return Ok(None);
+    }
+    let origin = Origin::here();
+    // A forked child shares the lock. So closing is not enough to release it, and the child must
+    // do no more than close.
+    let held = scopeguard::guard(file, move |file| {
+        if origin.is_here() {
+            let _ = set(&file, None);
+        }
+    });
+    Ok(Some(Lock { _held: Box::new(held) }))
 }
 
 fn lock_whole(file: &File, mode: Option<LockMode>) -> io::Result<bool> {
@@ -71,19 +81,3 @@ fn lock_first_byte(file: &File, mode: Option<LockMode>) -> io::Result<bool> {
 /// NFS and SMB turn a lock on a whole file into one on all of its bytes.
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 use lock_whole as lock_first_byte;
-
-struct Held {
-    file: File,
-    set: SetLock,
-    origin: Origin,
-}
-
-impl Drop for Held {
-    /// A forked child shares the lock. So closing is not enough to release it, and the child must
-    /// do no more than close.
-    fn drop(&mut self) {
-        if self.origin.is_here() {
-            let _ = (self.set)(&self.file, None);
-        }
-    }
-}

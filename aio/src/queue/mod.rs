@@ -25,8 +25,8 @@ mod pool;
 mod uring;
 mod worker;
 
+use std::io;
 use std::sync::Arc;
-use std::{fmt, io};
 
 use ledger::Ledger;
 pub(crate) use pending::PendingRead;
@@ -54,8 +54,10 @@ pub(crate) trait Driver: Send + Sync {
     /// Returns false if that is up to another thread.
     fn advance(&self, is_needless: &dyn Fn() -> bool) -> bool;
 
-    /// Gives back the requests that have not started.
-    fn withdraw(&self) -> Vec<PendingRead>;
+    /// Gives back the requests that have not started. On a simulated device, all have.
+    fn withdraw(&self) -> Vec<PendingRead> {
+        Vec::new()
+    }
 }
 
 /// A shared handle to a set of reads in flight.
@@ -184,12 +186,6 @@ impl Shared {
 impl Drop for Shared {
     fn drop(&mut self) {
         self.drain_before_drop();
-    }
-}
-
-impl fmt::Debug for Queue {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Queue({}, {} in flight)", self.id().0, self.in_flight())
     }
 }
 

@@ -8,7 +8,8 @@ use smallvec::SmallVec;
 use super::ledger::Ticket;
 use crate::buffer::Buffer;
 use crate::descriptors::Descriptor;
-use crate::file::{File, RawFile, transfer};
+use crate::file::{File, transfer};
+use crate::file_system::RawFile;
 
 /// The memory of one read, in file order.
 pub type Buffers = SmallVec<[Buffer; 1]>;
@@ -92,7 +93,8 @@ impl PendingRead {
     /// Runs the callback, and only then counts the read as complete.
     pub(crate) fn finish(self, result: io::Result<()>) {
         let _ticket = self.ticket;
-        let _completing = Completing::begin();
+        let was_completing = IS_COMPLETING.replace(true);
+        scopeguard::defer! { IS_COMPLETING.set(was_completing) }
         let Read { file, buffers, done, .. } = self.read;
         drop((file, self.descriptor));
         done(buffers, result);
@@ -118,20 +120,4 @@ thread_local! {
 /// Whether this thread is inside some read's callback.
 pub(super) fn is_completing() -> bool {
     IS_COMPLETING.get()
-}
-
-struct Completing {
-    was_completing: bool,
-}
-
-impl Completing {
-    fn begin() -> Self {
-        Self { was_completing: IS_COMPLETING.replace(true) }
-    }
-}
-
-impl Drop for Completing {
-    fn drop(&mut self) {
-        IS_COMPLETING.set(self.was_completing);
-    }
 }

@@ -111,9 +111,3 @@ impl Drop for QueueLease {
         }
     }
 }
-
-impl std::fmt::Debug for QueueLease {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.queue.fmt(f)
-    }
-}

@@ -22,6 +22,7 @@ use std::{io, mem, thread};
 
 use io_uring::{EnterFlags, IoUring, opcode, squeue, types};
 use parking_lot::Mutex;
+use slab::Slab;
 use smallvec::SmallVec;
 
 use super::{Driver, PendingRead, QueuePool};
@@ -60,8 +61,7 @@ struct Ring {
 #[derive(Default)]
 struct Submission {
     backlog: VecDeque<PendingRead>,
-    slots: Vec<Option<InKernel>>,
-    free_slots: Vec<usize>,
+    slots: Slab<InKernel>,
     /// The tags of the entries last pushed, in order.
     pushed: Vec<u64>,
     /// The `errno` with which the kernel refused entries. After that none is ever submitted.
@@ -84,17 +84,6 @@ unsafe impl Send for Vectors {}
 /// Requests to finish once `submission` is unlocked.
 type Ended = SmallVec<[(PendingRead, io::Result<()>); 8]>;
 
-impl Submission {
-    fn in_kernel(&self) -> usize {
-        self.slots.len() - self.free_slots.len()
-    }
-
-    fn vacate(&mut self, tag: u64) -> PendingRead {
-        self.free_slots.push(tag as usize);
-        self.slots[tag as usize].take().expect("a tag names a request").request
-    }
-}
-
 impl Ring {
     fn new(latency: Duration) -> io::Result<Self> {
         // A delayed read completes twice.
@@ -112,7 +101,7 @@ impl Ring {
 
     /// Moves the backlog into the kernel, as far as there is room.
     fn pump(&self, state: &mut Submission, ended: &mut Ended) {
-        while state.in_kernel() < MAX_IN_KERNEL
+        while state.slots.len() < MAX_IN_KERNEL
             && let Some(request) = state.backlog.pop_front()
         {
             // A read and its delay must go in one call, or their link is cut.
@@ -138,11 +127,7 @@ impl Ring {
     fn push(&self, state: &mut Submission, mut request: PendingRead, fd: types::Fd) {
         let (read, vectors) = describe(&mut request, fd);
         let delay = self.delay.as_deref().filter(|_| request.file().holds_pages());
-        let slot = state.free_slots.pop().unwrap_or_else(|| {
-            state.slots.push(None);
-            state.slots.len() - 1
-        });
-        state.slots[slot] = Some(InKernel { request, _vectors: vectors });
+        let slot = state.slots.insert(InKernel { request, _vectors: vectors });
 
         // A timer "fails" by expiring, and only a hard link survives a failure.
         let timer = delay.map(|delay| {
@@ -175,7 +160,7 @@ impl Ring {
         }
         if let Some(errno) = state.refusal {
             for tag in state.pushed.split_off(taken).into_iter().filter(|&tag| tag != DELAY) {
-                ended.push((state.vacate(tag), failure(errno)));
+                ended.push((state.slots.remove(tag as usize).request, failure(errno)));
             }
         }
         state.pushed.clear();
@@ -191,7 +176,7 @@ impl Ring {
         let mut ended = Ended::new();
         let mut state = self.submission.lock();
         for arrival in arrivals.filter(|arrival| arrival.user_data() != DELAY) {
-            let mut request = state.vacate(arrival.user_data());
+            let mut request = state.slots.remove(arrival.user_data() as usize).request;
             match arrival.result() {
                 0 => ended.push((request, Err(io::ErrorKind::UnexpectedEof.into()))),
                 errno @ ..0 if ![libc::EINTR, libc::EAGAIN].contains(&-errno) => {
@@ -244,7 +229,7 @@ impl Driver for Ring {
         if is_needless() || self.harvest(&mut completion) {
             return true;
         }
-        if self.submission.lock().in_kernel() == 0 {
+        if self.submission.lock().slots.is_empty() {
             return false;
         }
         self.sleep_until_an_arrival();
@@ -261,14 +246,8 @@ impl Drop for Ring {
     /// Closing a ring does not stop its reads, so their memory must outlive them.
     fn drop(&mut self) {
         // Should a callback panic below, the slots are leaked rather than freed.
-        struct LeakSlots<'a>(&'a Ring);
-        impl Drop for LeakSlots<'_> {
-            fn drop(&mut self) {
-                self.0.submission.lock().slots.drain(..).flatten().for_each(mem::forget);
-            }
-        }
-        let ring = LeakSlots(self);
-        while ring.0.advance(&|| false) {}
+        scopeguard::defer! { self.submission.lock().slots.drain().for_each(mem::forget) }
+        while self.advance(&|| false) {}
     }
 }
 

@@ -71,7 +71,8 @@ impl SimDisk {
         let process = Process::start(&self.0);
         let files = Box::new(process.clone());
         let make_queue = move || Ok(Box::new(SimQueue::new(process.clone())) as _);
-        Disk::simulated(files, QueuePool::new(usize::MAX, make_queue))
+        let limit = self.0.lock().descriptor_limit;
+        Disk::simulated(files, limit, QueuePool::new(usize::MAX, make_queue))
     }
 
     /// Kills every process and releases its locks. Pending changes stay visible, and pending.

@@ -12,8 +12,7 @@ use rustix::io::Errno;
 use super::faults::{Effect, FaultKind, Operation, SyncSite};
 use super::storage::NodeId;
 use super::world::{Held, Machine, World};
-use crate::file::{Content, Mode, RawFile};
-use crate::file_system::{FileSystem, Lock, LockMode, RawDir};
+use crate::file_system::{Content, FileSystem, Lock, LockMode, Mode, RawFile};
 
 /// Like a real file system's limit, this turns a wild offset into an error.
 const MAX_FILE_BYTES: u64 = 1 << 32;
@@ -126,10 +125,6 @@ impl FileSystem for Process {
         self.machine.lock().dice.rng.u64(..)
     }
 
-    fn descriptor_limit(&self) -> u64 {
-        self.machine.lock().descriptor_limit
-    }
-
     fn create_dir(&self, path: &Path) -> io::Result<()> {
         self.enter(Operation::Create, path)?.storage.create_folder(path)
     }
@@ -146,12 +141,6 @@ impl FileSystem for Process {
         self.enter(Operation::Rename, from)?.storage.rename(from, to)
     }
 
-    fn open_dir(&self, dir: &Path) -> io::Result<Box<dyn RawDir>> {
-        let mut world = self.enter(Operation::Open, dir)?;
-        let node = world.storage.find(dir)?;
-        Ok(self.handle(&mut world, node, dir, Mode::ReadOnly, Content::Bytes))
-    }
-
     fn lock_file(&self, path: &Path, mode: LockMode) -> io::Result<Option<Lock>> {
         self.lock(path, mode)
     }
@@ -166,7 +155,7 @@ impl FileSystem for Process {
         }
         let token = Arc::new(());
         world.locks.push((node, mode, Arc::downgrade(&token)));
-        Ok(Some(Lock::new(token)))
+        Ok(Some(Lock { _held: Box::new(token) }))
     }
 
     fn open(&self, path: &Path, mode: Mode, content: Content) -> io::Result<Box<dyn RawFile>> {
@@ -175,7 +164,9 @@ impl FileSystem for Process {
         let mut world = self.enter(operation, path)?;
         let storage = &mut world.storage;
         let node = if creates { storage.create_file(Some(path)) } else { storage.find(path) }?;
-        storage.file(node)?;
+        if content != Content::Folder {
+            storage.file(node)?;
+        }
         Ok(self.handle(&mut world, node, path, mode, content))
     }
 
@@ -204,12 +195,6 @@ impl SimFile {
             _ if end > MAX_FILE_BYTES => Err(Errno::FBIG.into()),
             _ => Ok(()),
         }
-    }
-}
-
-impl RawDir for SimFile {
-    fn sync(&self, caller: &'static Location<'static>) -> io::Result<()> {
-        self.process.sync(&self.path, self.node, SyncSite { caller, is_folder: true })
     }
 }
 
@@ -257,7 +242,8 @@ impl RawFile for SimFile {
     }
 
     fn sync(&self, caller: &'static Location<'static>) -> io::Result<()> {
-        self.process.sync(&self.path, self.node, SyncSite { caller, is_folder: false })
+        let is_folder = self.content == Content::Folder;
+        self.process.sync(&self.path, self.node, SyncSite { caller, is_folder })
     }
 
     fn delay_read(&self, offset: u64, bytes: usize) {

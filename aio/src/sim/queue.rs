@@ -3,6 +3,7 @@
 //! A read fills its buffers when it is reaped, not when it is submitted, so code that looks at
 //! them early sees the wrong bytes.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -11,13 +12,13 @@ use rustix::io::Errno;
 use super::faults::FaultKind;
 use super::process::Process;
 use super::world::{Held, World};
-use crate::device::InFlight;
 use crate::queue::{Driver, PendingRead};
 
 pub(super) struct SimQueue {
     process: Process,
-    /// With whether each is on the timeline. It is locked after the world.
-    flying: Mutex<InFlight<(PendingRead, bool)>>,
+    /// When each read finishes, the earliest first, and whether it is on the timeline. It is locked
+    /// after the world.
+    flying: Mutex<VecDeque<(Duration, PendingRead, bool)>>,
 }
 
 impl SimQueue {
@@ -33,7 +34,8 @@ impl SimQueue {
     fn complete_next(&self, mut world: MutexGuard<'_, World>, deadline: Duration) -> bool {
         let is_alive = self.process.is_alive(&world);
         let deadline = if is_alive { deadline } else { Duration::MAX };
-        let Some((finish, (mut request, is_timed))) = self.flying.lock().take_next(deadline) else {
+        let next = self.flying.lock().pop_front_if(|(finish, ..)| *finish <= deadline);
+        let Some((finish, mut request, is_timed)) = next else {
             return false;
         };
 
@@ -71,10 +73,11 @@ impl Driver for SimQueue {
                 let (offset, bytes) = (request.offset(), request.missing_bytes());
                 finish = timeline.begin_read(file.path(), offset, bytes, &mut dice.rng);
             }
-            if flying.reads.last_key_value().is_some_and(|(&(latest, _), _)| finish < latest) {
+            let place = flying.partition_point(|(other, ..)| *other <= finish);
+            if place < flying.len() {
                 dice.fire(FaultKind::ReorderedRead);
             }
-            flying.add(finish, (request, is_timed));
+            flying.insert(place, (finish, request, is_timed));
         }
     }
 
@@ -94,7 +97,7 @@ impl Driver for SimQueue {
             return true;
         }
         if let Some(hold) = self.hold(&world)
-            && !self.flying.lock().reads.is_empty()
+            && !self.flying.lock().is_empty()
         {
             self.process.machine.wait_at(hold, &mut world);
             return true;
@@ -102,10 +105,5 @@ impl Driver for SimQueue {
         let has_completed = self.complete_next(world, Duration::MAX);
         self.reap();
         has_completed
-    }
-
-    /// Every read has reached the device, as under `uring`.
-    fn withdraw(&self) -> Vec<PendingRead> {
-        Vec::new()
     }
 }

@@ -41,7 +41,8 @@ fn names_are_created_listed_renamed_and_removed() {
         let again = disk.open_file(&dir.join("a"), Mode::CreateNew, Content::Bytes);
         assert_eq!(again.unwrap_err().kind(), ErrorKind::AlreadyExists);
 
-        disk.rename(&dir.join("b.1"), &dir.join("a")).unwrap();
+        let file = disk.open_file(&dir.join("b.1"), Mode::ReadOnly, Content::Bytes).unwrap();
+        file.rename(&dir.join("a")).unwrap();
         assert_eq!(disk.read(&dir.join("a")).unwrap(), b"second");
         assert_eq!(disk.remove(&dir).unwrap_err().kind(), ErrorKind::DirectoryNotEmpty);
         disk.remove(&dir.join("a")).unwrap();

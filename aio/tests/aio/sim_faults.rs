@@ -75,7 +75,8 @@ fn a_name_is_durable_only_once_its_folder_is_synced() {
     let disk = sim.disk();
     let names = |sim: &SimDisk| sim.disk().list(Path::new("/")).unwrap().join(" ");
     disk.open_file(Path::new("/new"), Mode::CreateNew, Content::Bytes).unwrap().sync().unwrap();
-    disk.rename(path(), Path::new("/moved")).unwrap();
+    let file = disk.open_file(path(), Mode::ReadOnly, Content::Bytes).unwrap();
+    file.rename(Path::new("/moved")).unwrap();
     let all = ["file", "file new", "moved", "moved new"];
     assert_eq!(outcomes(&sim, PowerLoss::Random, names), all);
     disk.sync_dir(Path::new("/")).unwrap();
