@@ -7,6 +7,7 @@
 //! A failed write or sync stops the log, as nobody knows what the files then hold. A file that
 //! cannot be opened only fails the call: the records stay in memory for the next one.
 
+use std::ops::DerefMut;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -33,7 +34,7 @@ const OPEN_PAUSE: Duration = Duration::from_millis(10);
 pub struct Wal {
     folder: Folder,
     tail: Mutex<Tail>,
-    /// `None` while some thread has its [`Turn`], and in a log that was stopped from the start.
+    /// `None` while some thread has its turn, and in a log that was stopped from the start.
     output: Mutex<Option<Output>>,
     turn_ended: Condvar,
     end: AtomicU64,
@@ -136,9 +137,9 @@ impl Wal {
     pub fn flush(&self, up_to: Lsn) -> Result<()> {
         let target = up_to.min(self.end());
         let Some(mut turn) = self.take_turn(|| self.durable() >= target)? else { return Ok(()) };
-        turn.write_tail()?;
-        let end = turn.change(|writer| writer.sync().map(|()| writer.position()))?;
-        self.durable.store(end.0, Ordering::Release);
+        self.write_tail(&mut turn)?;
+        self.stop_on_failure(turn.writer.sync())?;
+        self.durable.store(turn.writer.position().0, Ordering::Release);
         Ok(())
     }
 
@@ -148,9 +149,9 @@ impl Wal {
         self.check_running()?;
         let is_reserved = || self.end().0 < self.reserved_until.load(Ordering::Acquire);
         let Some(mut turn) = self.take_turn(is_reserved)? else { return Ok(()) };
-        if self.end() >= turn.output().writer.reserved_until() {
-            turn.write_tail()?;
-            turn.change(Writer::reserve)?;
+        if self.end() >= turn.writer.reserved_until() {
+            self.write_tail(&mut turn)?;
+            self.stop_on_failure(turn.writer.reserve())?;
         }
         Ok(())
     }
@@ -179,9 +180,9 @@ impl Wal {
     #[cold]
     fn write_backlog(&self) -> Result<()> {
         if let Some(mut turn) = self.take_turn(|| self.backlog() <= BACKLOG_BYTES)? {
-            let start = turn.output().writer.position();
-            turn.write_tail()?;
-            turn.output().writer.start_writeback(start);
+            let start = turn.writer.position();
+            self.write_tail(&mut turn)?;
+            turn.writer.start_writeback(start);
         }
         Ok(())
     }
@@ -206,7 +207,8 @@ impl Wal {
     pub fn discard_before(&self, lsn: Lsn) -> Result<()> {
         let mut turn = self.wait_for_turn()?;
         let starts = self.folder.starts()?;
-        let dead = turn.change(|writer| writer.release_before(lsn.min(self.durable()), starts))?;
+        let needed = lsn.min(self.durable());
+        let dead = self.stop_on_failure(turn.writer.release_before(needed, starts))?;
         drop(turn);
         // The folder needs no sync: a segment that comes back is ignored, and removed next time.
         for start in dead {
@@ -238,83 +240,69 @@ impl Wal {
         copy.sync()
     }
 
-    /// Waits for the writer, unless `is_needless` turns true first.
-    fn take_turn(&self, is_needless: impl Fn() -> bool) -> Result<Option<Turn<'_>>> {
+    /// Waits for a turn at the output, unless `is_needless` turns true first. The turn ends when
+    /// it is dropped.
+    fn take_turn(
+        &self,
+        is_needless: impl Fn() -> bool,
+    ) -> Result<Option<impl DerefMut<Target = Output>>> {
         if is_needless() {
             return Ok(None);
         }
-        let mut output = self.output.lock();
+        let mut idle = self.output.lock();
         while !is_needless() {
             self.check_running()?;
-            if output.is_some() {
-                return Ok(Some(Turn { wal: self, output: output.take() }));
+            if let Some(output) = idle.take() {
+                return Ok(Some(scopeguard::guard(output, |output| self.end_turn(output))));
             }
-            self.turn_ended.wait(&mut output);
+            self.turn_ended.wait(&mut idle);
         }
         Ok(None)
     }
 
-    fn wait_for_turn(&self) -> Result<Turn<'_>> {
+    fn wait_for_turn(&self) -> Result<impl DerefMut<Target = Output>> {
         Ok(self.take_turn(|| false)?.expect("the turn is never needless"))
+    }
+
+    fn end_turn(&self, output: Output) {
+        self.reserved_until.store(output.writer.reserved_until().0, Ordering::Release);
+        *self.output.lock() = Some(output);
+        self.turn_ended.notify_all();
+    }
+
+    fn write_tail(&self, output: &mut Output) -> Result<()> {
+        // An earlier turn may have left some.
+        self.write_unwritten(output)?;
+        let Output { writer, unwritten } = output;
+        let mut tail = self.tail.lock();
+        mem::swap(&mut tail.bytes, unwritten);
+        unwritten.truncate(mem::take(&mut tail.whole));
+        drop(tail);
+        // The log may have been stopped on account of one of these very records.
+        self.check_running()?;
+        record::seal(unwritten, writer.position(), self.durable(), writer.salt());
+        self.write_unwritten(output)
+    }
+
+    fn write_unwritten(&self, Output { writer, unwritten }: &mut Output) -> Result<()> {
+        let start = writer.position();
+        let outcome = self.stop_on_failure(writer.write(unwritten));
+        self.written.store(writer.position().0, Ordering::Release);
+        unwritten.drain(..(writer.position().0 - start.0) as usize);
+        unwritten.shrink_to(4 * BACKLOG_BYTES as usize);
+        outcome
+    }
+
+    fn stop_on_failure<T>(&self, outcome: Result<T>) -> Result<T> {
+        outcome.inspect_err(|error| match error {
+            Error::Io(error) if error.is_failed_open() => {}
+            error => self.stop(error.to_string()),
+        })
     }
 }
 
 impl fmt::Debug for Wal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Wal(durable to {}, ends at {})", self.durable(), self.end())
-    }
-}
-
-/// One thread's use of the writer.
-struct Turn<'a> {
-    wal: &'a Wal,
-    output: Option<Output>,
-}
-
-impl Turn<'_> {
-    fn output(&mut self) -> &mut Output {
-        self.output.as_mut().expect("a turn has the output until it ends")
-    }
-
-    fn change<T>(&mut self, change: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
-        change(&mut self.output().writer).inspect_err(|error| match error {
-            Error::Io(error) if error.is_failed_open() => {}
-            error => self.wal.stop(error.to_string()),
-        })
-    }
-
-    fn write_tail(&mut self) -> Result<()> {
-        // An earlier turn may have left some.
-        self.write_unwritten()?;
-        let (wal, Output { writer, unwritten }) = (self.wal, self.output());
-        let mut tail = wal.tail.lock();
-        mem::swap(&mut tail.bytes, unwritten);
-        unwritten.truncate(mem::take(&mut tail.whole));
-        drop(tail);
-        // The log may have been stopped on account of one of these very records.
-        wal.check_running()?;
-        record::seal(unwritten, writer.position(), wal.durable(), writer.salt());
-        self.write_unwritten()
-    }
-
-    fn write_unwritten(&mut self) -> Result<()> {
-        let mut bytes = mem::take(&mut self.output().unwritten);
-        let start = self.output().writer.position();
-        let outcome = self.change(|writer| writer.write(&bytes));
-        let end = self.output().writer.position();
-        self.wal.written.store(end.0, Ordering::Release);
-        bytes.drain(..(end.0 - start.0) as usize);
-        bytes.shrink_to(4 * BACKLOG_BYTES as usize);
-        self.output().unwritten = bytes;
-        outcome
-    }
-}
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        let reserved_until = self.output().writer.reserved_until();
-        self.wal.reserved_until.store(reserved_until.0, Ordering::Release);
-        *self.wal.output.lock() = self.output.take();
-        self.wal.turn_ended.notify_all();
     }
 }

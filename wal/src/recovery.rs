@@ -71,7 +71,8 @@ impl Survey {
         self.make_durable()?;
         self.visit(apply)?;
         let last = self.reader.header_at(self.end).start;
-        let writer = Writer::resume(self.folder.clone(), last, self.end)?;
+        let segment = Segment::open(&self.folder, last, Mode::ReadWrite)?;
+        let writer = Writer::resume(self.folder.clone(), segment, self.end);
         Ok(Wal::new(self.folder, Some(writer), self.from, self.end))
     }
 

@@ -11,7 +11,7 @@
 //! A sector that holds durable records is written again when more are added to it. This relies on
 //! the device: losing power during that write must leave each byte either old or new.
 
-use forescan_aio::{Draft, Mode};
+use forescan_aio::Draft;
 
 use crate::record::{self, Salt};
 use crate::segment::{Folder, HEADER_BYTES, Header, Segment};
@@ -50,23 +50,17 @@ impl Writer {
         }
         let segment =
             Segment::create(&folder, folder.draft()?, Header::new(salt, segment_bytes, start))?;
-        Ok(Self { is_clean: true, ..Self::new(folder, segment, start) })
+        Ok(Self { is_clean: true, ..Self::resume(folder, segment, start) })
     }
 
-    /// Goes on from the `end` of a recovered log. Nothing is written until there is a need.
-    pub fn resume(folder: Folder, segment_start: Lsn, end: Lsn) -> Result<Self> {
-        let segment = Segment::open(&folder, segment_start, Mode::ReadWrite)?;
-        Ok(Self::new(folder, segment, end))
-    }
-
-    fn new(folder: Folder, segment: Segment, position: Lsn) -> Self {
-        let step_bytes = FIRST_STEP_BYTES;
+    /// Goes on from a `position` in `segment`. Nothing is written until there is a need.
+    pub fn resume(folder: Folder, segment: Segment, position: Lsn) -> Self {
         Self {
             folder,
             segment,
             position,
             synced: position,
-            step_bytes,
+            step_bytes: FIRST_STEP_BYTES,
             is_clean: false,
             spare: None,
         }
