@@ -35,29 +35,21 @@ impl Deref for ReadLatch<'_> {
 pub struct WriteLatch<'a> {
     pin: &'a Pin<'a>,
     bytes: RwLockWriteGuard<'a, Buffer>,
-    change: Change,
-}
-
-#[derive(Default)]
-struct Change {
     edits: Edits,
-    /// The page before the edits, to check that redo would reproduce them.
-    #[cfg(debug_assertions)]
-    before: Option<Box<Page>>,
 }
 
 struct Edited<'l> {
     pin: &'l Pin<'l>,
     page: &'l mut Page,
-    change: &'l mut Change,
+    edits: &'l mut Edits,
 }
 
 impl<'a> WriteLatch<'a> {
     #[inline]
     pub(crate) fn new(pin: &'a Pin<'a>, bytes: RwLockWriteGuard<'a, Buffer>) -> Self {
-        let mut change = Change::default();
-        change.edits.encoded = SPARE_EDITS.try_with(Cell::take).unwrap_or_default();
-        Self { pin, bytes, change }
+        let mut edits = Edits::default();
+        edits.encoded = SPARE_EDITS.try_with(Cell::take).unwrap_or_default();
+        Self { pin, bytes, edits }
     }
 
     /// The pin under the latch.
@@ -69,8 +61,8 @@ impl<'a> WriteLatch<'a> {
     #[inline]
     fn edit(&mut self) -> (&mut Page, &mut Edits) {
         #[cfg(debug_assertions)]
-        self.change.before.get_or_insert_with(|| Box::new(*as_page(&self.bytes)));
-        (as_page_mut(&mut self.bytes), &mut self.change.edits)
+        self.edits.before.get_or_insert_with(|| Box::new(*as_page(&self.bytes)));
+        (as_page_mut(&mut self.bytes), &mut self.edits)
     }
 
     /// Replaces the whole page.
@@ -84,7 +76,7 @@ impl<'a> WriteLatch<'a> {
     #[inline]
     pub fn log(&mut self) {
         let pin = self.pin;
-        if !self.change.edits.is_empty() {
+        if !self.edits.is_empty() {
             log(pin.pool(), &mut [self.edited()]);
         }
     }
@@ -97,14 +89,14 @@ impl<'a> WriteLatch<'a> {
         let pin = self.pin;
         let mut edited: SmallVec<[Edited<'_>; 4]> = smallvec![self.edited()];
         edited.extend(others.into_iter().map(|latch| latch.edited()));
-        edited.retain(|page| !page.change.edits.is_empty());
+        edited.retain(|page| !page.edits.is_empty());
         if !edited.is_empty() {
             log(pin.pool(), &mut edited);
         }
     }
 
     fn edited(&mut self) -> Edited<'_> {
-        Edited { pin: self.pin, page: as_page_mut(&mut self.bytes), change: &mut self.change }
+        Edited { pin: self.pin, page: as_page_mut(&mut self.bytes), edits: &mut self.edits }
     }
 }
 
@@ -114,20 +106,18 @@ fn log(pool: &Pool, edited: &mut [Edited<'_>]) {
     edited.iter().for_each(|edited| edited.pin.frame.set_dirty(true));
     let lsn = log.append(|record, redo_point| {
         record.push(redo::PAGE_RECORD);
-        for Edited { pin, page, change } in &*edited {
+        for Edited { pin, page, edits } in &*edited {
             // The first change since a checkpoint logs a full-page image, as a crash may tear it.
             let full_page_image = page::lsn(page) <= redo_point;
             let _start = record.len();
-            change.edits.encode(pin.id(), page, full_page_image, record);
+            edits.encode(pin.id(), page, full_page_image, record);
             #[cfg(debug_assertions)]
-            redo::assert_reproduces(&record[_start..], change.before.as_deref(), page);
+            edits.assert_reproduces(&record[_start..], page);
         }
     });
-    for Edited { page, change, .. } in edited {
+    for Edited { page, edits, .. } in edited {
         page::set_lsn(page, lsn);
-        change.edits.clear();
-        #[cfg(debug_assertions)]
-        change.before.take();
+        edits.clear();
     }
 }
 
@@ -169,17 +159,16 @@ impl PageMut for WriteLatch<'_> {
 impl Drop for WriteLatch<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.change.edits.is_empty() {
-            let spare = std::mem::take(&mut self.change.edits.encoded);
+        if self.edits.is_empty() {
+            let spare = std::mem::take(&mut self.edits.encoded);
             let _ = SPARE_EDITS.try_with(|kept| kept.set(spare));
         } else {
             // Only a panic gets here. The half-made change must never reach the disk, and no
             // page is written once the log has stopped.
             page::set_lsn(as_page_mut(&mut self.bytes), page::HALF_MADE);
-            self.pin
-                .pool()
-                .log()
-                .inspect(|log| log.stop("a change to a page was cut short".into()));
+            if let Some(log) = self.pin.pool().log() {
+                log.stop("a change to a page was cut short".into());
+            }
             debug_assert!(std::thread::panicking(), "edits must be logged");
         }
     }

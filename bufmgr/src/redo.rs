@@ -39,6 +39,9 @@ pub(crate) const MALFORMED: &str = "a log record that changes it is malformed";
 pub(crate) struct Edits {
     pub(crate) encoded: Vec<u8>,
     full_page_image: bool,
+    /// The page before the edits, to check that redo would reproduce them.
+    #[cfg(debug_assertions)]
+    pub(crate) before: Option<Box<Page>>,
 }
 
 fn edit_header(code: u8, at: usize, length: usize) -> [u8; 5] {
@@ -76,6 +79,8 @@ impl Edits {
     pub(crate) fn clear(&mut self) {
         self.encoded.clear();
         self.full_page_image = false;
+        #[cfg(debug_assertions)]
+        self.before.take();
     }
 
     pub(crate) fn replace_all(&mut self) {
@@ -106,6 +111,14 @@ impl Edits {
         }
         let length = (record.len() - start) as u16;
         record[start - 2..start].copy_from_slice(&length.to_le_bytes());
+    }
+
+    /// Checks, as a page is logged, that redo would turn `before` into `after`.
+    #[cfg(debug_assertions)]
+    pub(crate) fn assert_reproduces(&self, mut encoded: &[u8], after: &Page) {
+        let mut page = *self.before.as_deref().expect("an edited page was copied first");
+        let applied = next_page(&mut encoded).and_then(|(.., edits)| apply(edits, &mut page));
+        assert!(applied.is_some() && page == *after, "redo does not reproduce the page");
     }
 }
 
@@ -217,12 +230,4 @@ pub(crate) fn apply_to(id: PageId, page: &mut Page, lsn: Lsn, record: &[u8]) -> 
     }
     page::set_lsn(page, lsn);
     Some(())
-}
-
-/// Checks, as a page is logged, that redo would turn `before` into `after`.
-#[cfg(debug_assertions)]
-pub(crate) fn assert_reproduces(mut encoded: &[u8], before: Option<&Page>, after: &Page) {
-    let mut page = *before.expect("an edited page was copied first");
-    let applied = next_page(&mut encoded).and_then(|(.., edits)| apply(edits, &mut page));
-    assert!(applied.is_some() && page == *after, "redo does not reproduce the page");
 }

@@ -18,7 +18,7 @@ const ITEMS_START_AT: usize = 18;
 /// Twelve bytes that the page's owner may use.
 pub const OWNER_AT: usize = 20;
 /// Where the slot array begins.
-pub const SLOTS_AT: usize = 32;
+const SLOTS_AT: usize = 32;
 /// The size of a slot.
 pub const SLOT_SIZE: usize = 4;
 /// The room for slots and items in an empty page.

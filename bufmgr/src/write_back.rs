@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crate::file::offset_of;
 use crate::frame::FrameId;
-use crate::{Error, Lsn, PAGE_SIZE, PageId, PagedFile, Pool, Result, page, pause};
+use crate::{Lsn, PAGE_SIZE, PageId, PagedFile, Pool, Result, page, pause};
 
 pub(crate) const PAGES_PER_WRITE: usize = 16;
 /// Once this many frames have been freed of dirty pages, readers make do with them if they can.
@@ -40,9 +40,10 @@ impl Pool {
                 log.flush(newest)?;
             }
             file.needs_sync.store(true, Release);
-            Ok(file.handle.write_all_at(&outbox[..copied * PAGE_SIZE], offset_of(first.page()))?)
+            let pages = &outbox[..copied * PAGE_SIZE];
+            self.stop_on_failure(file.handle.write_all_at(pages, offset_of(first.page())))
         };
-        self.stop_on_failure(write()).inspect_err(|_| {
+        write().inspect_err(|_| {
             run[..copied].iter().for_each(|&id| self.frames[id].set_dirty(true));
             self.failed_writes.fetch_add(1, Release);
         })?;
@@ -132,17 +133,15 @@ impl Pool {
             let _writes_have_ended = self.outbox.lock();
             file.needs_sync.swap(false, AcqRel)
         };
-        if written { self.stop_on_failure(file.handle.sync().map_err(Into::into)) } else { Ok(()) }
+        if written { self.stop_on_failure(file.handle.sync()) } else { Ok(()) }
     }
 
-    fn stop_on_failure(&self, outcome: Result<()>) -> Result<()> {
-        if let (Err(error), Some(log)) = (&outcome, self.log()) {
-            match &**error {
-                Error::Io(error) if !error.is_failed_open() => log.stop(error.to_string()),
-                // The log stops itself when it must.
-                _ => {}
-            }
+    fn stop_on_failure(&self, outcome: forescan_aio::Result<()>) -> Result<()> {
+        if let (Err(error), Some(log)) = (&outcome, self.log())
+            && !error.is_failed_open()
+        {
+            log.stop(error.to_string());
         }
-        outcome
+        Ok(outcome?)
     }
 }
