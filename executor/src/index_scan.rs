@@ -296,6 +296,7 @@ impl Pipeline {
             // The look-ahead expected the range's limit to be met by now, and has moved on.
             self.fetch.stream.advance(&mut self.io, self.place.position());
             self.stop_looking_ahead();
+            self.detach_mark();
             self.walk.keep_only(Some(self.place.batch));
             self.place.batch = self.walk.ring.first();
         }

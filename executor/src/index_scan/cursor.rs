@@ -156,7 +156,7 @@ impl Pipeline {
     }
 
     /// Lets the mark outlive its batch.
-    fn detach_mark(&mut self) {
+    pub(super) fn detach_mark(&mut self) {
         if let Some(Mark::InRing(place)) = self.mark
             && let Some(loaded) = self.walk.ring.get(place.batch)
         {

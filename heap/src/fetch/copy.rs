@@ -110,8 +110,9 @@ impl Fetch {
                 }
             }
         }
-        let mut kept = if has_invisible { 0 } else { items };
-        for item in kept..items {
+        let in_place = if has_invisible { 0 } else { items };
+        let mut kept = in_place;
+        for item in in_place..items {
             (rows[kept], origins[kept]) = (rows[item], origins[item]);
             kept += usize::from(origins[item] != INVISIBLE);
         }

@@ -60,7 +60,7 @@ impl VmCache {
 
 impl Fetch {
     /// Like [`rows`](Self::rows), but visits the heap only for the items whose bits are clear. If any is
-    /// set, the plan must have no columns and no test, and the chunk gets only its origins.
+    /// set, the plan must have no columns, and its test is only for the rows that are visited.
     #[inline]
     pub fn rows_unless_visible(
         &mut self,
