@@ -18,7 +18,7 @@ const HUGE_PAGE_BYTES: usize = 2 << 20;
 pub struct Buffer {
     start: NonNull<u8>,
     len: usize,
-    _mapping: Option<Arc<MmapRaw>>,
+    pub(crate) mapping: Option<Arc<MmapRaw>>,
 }
 
 // SAFETY: no other value reaches this buffer's bytes, and the mapping is tied to no thread.
@@ -50,7 +50,7 @@ impl Buffer {
             // SAFETY: `padding < alignment`, so every piece lies inside the mapping.
             start: unsafe { base.add(padding + index * bytes_each) },
             len: bytes_each,
-            _mapping: Some(Arc::clone(&mapping)),
+            mapping: Some(Arc::clone(&mapping)),
         }));
         Ok(buffers)
     }
@@ -59,7 +59,7 @@ impl Buffer {
 impl Default for Buffer {
     #[inline]
     fn default() -> Self {
-        Self { start: NonNull::dangling(), len: 0, _mapping: None }
+        Self { start: NonNull::dangling(), len: 0, mapping: None }
     }
 }
 
@@ -68,7 +68,7 @@ impl Deref for Buffer {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        // SAFETY: the piece is initialised and overlaps no other, and `_mapping` keeps it mapped.
+        // SAFETY: the piece is initialised and overlaps no other, and `mapping` keeps it mapped.
         unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
 }

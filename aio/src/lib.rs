@@ -31,6 +31,7 @@ mod file_system;
 mod generated;
 mod options;
 mod os;
+mod prefault;
 mod queue;
 #[cfg(feature = "crash-simulator")]
 pub mod sim;
@@ -45,4 +46,5 @@ pub use file_system::{Content, Lock, LockMode, Mode};
 pub use generated::GeneratedDisk;
 pub use options::{Method, Options};
 pub use os::Origin;
+pub use prefault::Prefaulter;
 pub use queue::{Buffers, Queue, QueueId, QueueLease, Read};

@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use forescan_aio::{Buffer, cpu_prefetch};
+use forescan_aio::{Buffer, Prefaulter, cpu_prefetch};
 
 use crate::frame::{Frame, FrameId, MAX_USAGE, Status};
 use crate::sync::Mutex;
@@ -28,6 +28,7 @@ pub(crate) struct Frames {
     buckets: Box<[AtomicU32]>,
     partitions: Box<[Mutex<()>]>,
     first_address: usize,
+    prefaulter: Prefaulter,
     hand: AtomicUsize,
     spare: Mutex<Spare>,
 }
@@ -71,6 +72,7 @@ impl Frames {
         let unmapped = (0..count as u32).rev().map(FrameId).collect();
         Ok(Self {
             first_address: buffers[0].as_ptr().addr(),
+            prefaulter: Prefaulter::new(&buffers[0]),
             frames: buffers.into_iter().map(Frame::new).collect(),
             buckets: (0..(2 * count).next_power_of_two()).map(|_| AtomicU32::new(END)).collect(),
             partitions: (0..PARTITIONS).map(|_| Mutex::new(())).collect(),
@@ -92,6 +94,11 @@ impl Frames {
     #[inline]
     pub(crate) fn address(&self, id: FrameId) -> usize {
         self.first_address + id.0 as usize * PAGE_SIZE
+    }
+
+    /// A scan is reading ahead into this frame, and so will soon want the unused ones after it.
+    pub(crate) fn prefault_beyond(&self, id: FrameId) {
+        self.prefaulter.note_use(id.0 as usize * PAGE_SIZE);
     }
 
     #[inline]
