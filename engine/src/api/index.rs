@@ -1,8 +1,9 @@
 //! The handle of an index, and how one is described.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::kernel::catalog::{IndexKeys, IndexState, Shape};
+use crate::kernel::catalog::{IndexState, Shape};
 use crate::kernel::manifest::IndexDefinition;
 use crate::types::schema::check_name;
 use crate::{Column, Error, IndexColumn, IndexMethod, Pages, Record, Result, Table};
@@ -71,31 +72,30 @@ impl<R> std::fmt::Debug for Index<R> {
 pub struct IndexBuilder<R = Record> {
     table: Table<R>,
     name: String,
-    key: Vec<IndexColumn>,
-    included: Vec<String>,
-    is_unique: bool,
-    method: IndexMethod,
+    definition: IndexDefinition,
 }
 
 impl<R> IndexBuilder<R> {
     pub(crate) fn new(table: Table<R>, name: &str) -> Self {
-        let (key, included, is_unique, method) = Default::default();
-        Self { table, name: name.into(), key, included, is_unique, method }
+        Self { table, name: name.into(), definition: IndexDefinition::default() }
     }
 
     /// The columns of the key: names, or [`asc`](crate::asc) and [`desc`](crate::desc) of names.
-    pub fn on(self, columns: impl IntoIterator<Item = impl Into<IndexColumn>>) -> Self {
-        Self { key: columns.into_iter().map(Into::into).collect(), ..self }
+    pub fn on(mut self, columns: impl IntoIterator<Item = impl Into<IndexColumn>>) -> Self {
+        self.definition.key = columns.into_iter().map(Into::into).collect();
+        self
     }
 
     /// Columns to keep in the index besides, so that scans of them need not read the table.
-    pub fn include(self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        Self { included: columns.into_iter().map(|name| name.as_ref().into()).collect(), ..self }
+    pub fn include(mut self, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.definition.included = columns.into_iter().map(|name| name.as_ref().into()).collect();
+        self
     }
 
     /// Allows no two rows to have the same key, unless it holds a NULL.
-    pub fn unique(self) -> Self {
-        Self { is_unique: true, ..self }
+    pub fn unique(mut self) -> Self {
+        self.definition.is_unique = true;
+        self
     }
 
     /// The kind of index, which is a B-tree unless this says otherwise.
@@ -112,8 +112,9 @@ impl<R> IndexBuilder<R> {
     /// assert!(db.snapshot().scan(&by_customer).range(3..5).count().is_err());
     /// # Ok::<(), forescan::Error>(())
     /// ```
-    pub fn using(self, method: IndexMethod) -> Self {
-        Self { method, ..self }
+    pub fn using(mut self, method: IndexMethod) -> Self {
+        self.definition.method = method;
+        self
     }
 
     /// Builds the index, or returns the one of this name if it is just as described.
@@ -125,88 +126,62 @@ impl<R> IndexBuilder<R> {
     /// [`Error::Duplicate`] names a key that is not unique, and [`Error::Mismatch`] says how an
     /// existing index differs. Either way, nothing has changed.
     pub fn create(self) -> Result<Index<R>> {
-        let (db, shape) = (self.table.database().upgrade()?, self.table.state().shape());
-        let definition = self.definition(&shape)?;
-        let index = match shape.index(&self.name) {
+        let Self { table, name, definition } = self;
+        let (db, shape) = (table.database().upgrade()?, table.state().shape());
+        check(&name, &definition, &shape)?;
+        let index = match shape.index(&name) {
             Ok(existing) => existing.clone(),
-            Err(_) => {
-                db.storage().create_index(self.table.state(), &self.name, definition.clone())?
-            }
+            Err(_) => db.storage().create_index(table.state(), &name, definition.clone())?,
         };
         if index.definition != definition {
-            let (stored, wanted) = (
-                describe(&index),
-                describe(&IndexKeys::new(self.name.clone(), definition, &shape.schema)),
-            );
-            return Err(Error::Mismatch {
-                name: self.name,
-                differences: vec![format!("it is {stored}, not {wanted}")],
-            });
+            let (stored, wanted) = (describe(&index.definition), describe(&definition));
+            let differences = vec![format!("it is {stored}, not {wanted}")];
+            return Err(Error::Mismatch { name, differences });
         }
-        Ok(Index::new(self.table, index))
-    }
-
-    fn definition(&self, shape: &Shape) -> Result<IndexDefinition> {
-        check_name(&self.name)?;
-        if self.key.is_empty() {
-            return Err(Error::invalid(format!(
-                "the index {:?} needs at least one key column",
-                self.name
-            )));
-        }
-        Error::check_size(self.key.len() + self.included.len(), MOST_COLUMNS, || {
-            "the number of columns in an index".into()
-        })?;
-        self.check_method()?;
-        let key = self.key.iter().map(|column| (column.name(), column.is_descending()));
-        let mut columns = Vec::new();
-        for (name, descending) in key.chain(self.included.iter().map(|name| (&name[..], false))) {
-            let position = shape.position(name)?;
-            if columns.iter().any(|&(other, _)| other == position) {
-                return Err(Error::invalid(format!(
-                    "the index {:?} names the column {name:?} twice",
-                    self.name
-                )));
-            }
-            columns.push((position, descending));
-        }
-        let Self { method, is_unique, .. } = *self;
-        Ok(IndexDefinition { method, is_unique, key_len: self.key.len(), columns })
-    }
-
-    fn check_method(&self) -> Result<()> {
-        let (method, can) = (self.method, self.method.capabilities());
-        if !can.returns_keys && !self.included.is_empty() {
-            return Err(Error::invalid(format!(
-                "a {method} index stores no values, so {:?} cannot include columns: leave them out, \
-                 or use a B-tree index",
-                self.name
-            )));
-        }
-        match self.key.iter().find(|column| column.is_descending() && !can.is_ordered) {
-            Some(column) => Err(Error::invalid(format!(
-                "a {method} index has no order, so the column {:?} of {:?} cannot be descending: \
-                 leave that out, or use a B-tree index",
-                column.name(),
-                self.name
-            ))),
-            None => Ok(()),
-        }
+        Ok(Index::new(table, index))
     }
 }
 
-fn describe(keys: &IndexKeys) -> String {
-    let key: Vec<_> = keys.key_columns().iter().map(ToString::to_string).collect();
-    let (unique, included) =
-        (if keys.definition.is_unique { "unique " } else { "" }, keys.included_columns());
-    let including = if included.is_empty() {
-        String::new()
-    } else {
-        format!(" including ({})", included.join(", "))
-    };
-    let using = match keys.definition.method {
-        IndexMethod::BTree => String::new(),
-        method => format!(" using {method}"),
-    };
-    format!("{unique}on ({}){including}{using}", key.join(", "))
+fn check(name: &str, definition: &IndexDefinition, shape: &Shape) -> Result<()> {
+    let IndexDefinition { method, key, included, .. } = definition;
+    check_name(name)?;
+    if key.is_empty() {
+        return Err(Error::invalid(format!("the index {name:?} needs at least one key column")));
+    }
+    Error::check_size(key.len() + included.len(), MOST_COLUMNS, || {
+        "the number of columns in an index".into()
+    })?;
+    let can = method.capabilities();
+    if !can.returns_keys && !included.is_empty() {
+        return Err(Error::invalid(format!(
+            "a {method} index stores no values, so {name:?} cannot include columns: leave them out, \
+             or use a B-tree index"
+        )));
+    }
+    let mut positions = HashSet::new();
+    for (column, descending) in definition.columns() {
+        if descending && !can.is_ordered {
+            return Err(Error::invalid(format!(
+                "a {method} index has no order, so the column {column:?} of {name:?} cannot be \
+                 descending: leave that out, or use a B-tree index"
+            )));
+        }
+        if !positions.insert(shape.position(column)?) {
+            let message = format!("the index {name:?} names the column {column:?} twice");
+            return Err(Error::invalid(message));
+        }
+    }
+    Ok(())
+}
+
+fn describe(definition: &IndexDefinition) -> String {
+    let unique = if definition.is_unique { "unique " } else { "" };
+    let mut text = format!("{unique}on {}", definition.key_text());
+    if !definition.included.is_empty() {
+        text += &format!(" including ({})", definition.included.join(", "));
+    }
+    if definition.method != IndexMethod::BTree {
+        text += &format!(" using {}", definition.method);
+    }
+    text
 }

@@ -104,8 +104,8 @@ impl IndexInfo {
     fn of(index: &IndexState) -> Self {
         Self {
             name: index.name.clone(),
-            key: index.key_columns(),
-            included: index.included_columns(),
+            key: index.definition.key.clone(),
+            included: index.definition.included.clone(),
             unique: index.definition.is_unique,
             method: index.definition.method,
             bytes: bytes(index.file()),

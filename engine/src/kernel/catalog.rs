@@ -1,29 +1,25 @@
 //! The tables and indexes of an open database.
 
 mod debt;
-mod keys;
+mod index;
 mod method;
 mod shape;
 
-use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use debt::Debt;
 use forescan_bufmgr::{FileId, PagedFile};
-use forescan_executor::Ranges;
-pub(crate) use keys::IndexKeys;
+pub(crate) use index::IndexState;
 pub use method::IndexMethod;
-use parking_lot::{Mutex, MutexGuard, RwLock};
+use parking_lot::{Mutex, RwLock};
 pub(crate) use shape::{Datums, Shape};
 
-use super::manifest::{FileEntry, IndexEntry, TableEntry};
+use super::manifest::{FileEntry, TableEntry};
 use super::records::RowCounts;
-use super::settings::Settings;
-use crate::{Error, Result, ValueRef};
+use crate::{Error, Result};
 
-const UNIQUE_LOCKS: usize = 64;
 /// The serial number of a view that will never be.
 pub(crate) const NEVER: u64 = u64::MAX;
 
@@ -120,116 +116,12 @@ impl TableState {
             schema: shape.schema.clone(),
             fill_factor: self.fill_factor,
             rows,
-            heaps: self.heap.heaps().map(|heap| (file_entry(heap.file()), heap.garbage())),
+            heaps: self.heap.heaps().map(|heap| (FileEntry::of(heap.file()), heap.garbage())),
             indexes: shape.indexes.iter().map(|index| index.entry()).collect(),
         }
     }
 }
 
-fn file_entry(file: &PagedFile) -> FileEntry {
-    FileEntry { id: file.id(), pages: file.settled_pages() }
-}
-
 fn dropped(what: &str, name: &str) -> Error {
     Error::invalid(format!("the {what} {name:?} has been dropped"))
-}
-
-pub(crate) struct IndexState {
-    keys: IndexKeys,
-    pub(crate) index: Arc<forescan_executor::Index>,
-    /// As [`IndexEntry::seed`].
-    seed: u64,
-    /// Older views may see versions that have no entry, so they cannot use the index.
-    pub(crate) created_at: u64,
-    dropped_at: AtomicU64,
-    unique_locks: [Mutex<()>; UNIQUE_LOCKS],
-}
-
-impl std::ops::Deref for IndexState {
-    type Target = IndexKeys;
-
-    #[inline]
-    fn deref(&self) -> &IndexKeys {
-        &self.keys
-    }
-}
-
-impl IndexState {
-    pub(crate) fn new(
-        keys: IndexKeys,
-        file: Arc<PagedFile>,
-        seed: u64,
-        settings: &Settings,
-        created_at: u64,
-    ) -> Arc<Self> {
-        let method = keys.definition.method.open(file, seed, settings.hash_mask);
-        let index = Arc::new(forescan_executor::Index::new(method, keys.codec.clone()));
-        Arc::new(Self {
-            keys,
-            index,
-            seed,
-            created_at,
-            dropped_at: NEVER.into(),
-            unique_locks: [const { Mutex::new(()) }; _],
-        })
-    }
-
-    #[inline]
-    pub(crate) fn file(&self) -> &Arc<PagedFile> {
-        self.index.method.file()
-    }
-
-    pub(crate) fn entry(&self) -> IndexEntry {
-        IndexEntry {
-            name: self.name.clone(),
-            file: file_entry(self.file()),
-            definition: self.definition.clone(),
-            seed: self.seed,
-        }
-    }
-
-    /// Checks a prefix of the key, and the bounds on the column after it, and adds their range.
-    #[inline]
-    pub(crate) fn push_range<'v>(
-        &self,
-        prefix: impl Iterator<Item = ValueRef<'v>>,
-        bounds: [Bound<ValueRef<'_>>; 2],
-        ranges: &mut Ranges,
-    ) -> Result<()> {
-        let prefix = self.datums(prefix)?;
-        let has_bounds = !matches!(bounds, [Bound::Unbounded, Bound::Unbounded]);
-        if !self.index.capabilities.is_ordered && (has_bounds || prefix.len() < self.codec.key_len)
-        {
-            return Err(self.needs_whole_key());
-        }
-        let bounds = match has_bounds {
-            true => self.key_column(prefix.len())?.bounds(bounds)?,
-            false => Some([Bound::Unbounded; 2]),
-        };
-        match bounds {
-            Some(bounds) => ranges.push(&self.codec.columns, &prefix, bounds),
-            None => ranges.push_empty(),
-        }
-        Ok(())
-    }
-
-    /// Fails unless view number `serial` can use the index.
-    #[inline]
-    pub(crate) fn check_usable(&self, serial: u64) -> Result<()> {
-        if self.dropped_at.load(SeqCst) <= serial {
-            return Err(dropped("index", &self.name));
-        }
-        if self.created_at <= serial { Ok(()) } else { Err(Error::Conflict) }
-    }
-
-    pub(crate) fn mark_dropped(&self, serial: u64) {
-        self.dropped_at.store(serial, SeqCst);
-        self.index.is_dropped.store(true, SeqCst);
-    }
-
-    /// Lets one writer of a unique key through at a time, so that the second always sees the first.
-    pub(crate) fn lock_key(&self, key: &[u8]) -> MutexGuard<'_, ()> {
-        let hash = key.iter().fold(0u8, |hash, &byte| hash.wrapping_mul(31).wrapping_add(byte));
-        self.unique_locks[usize::from(hash) % UNIQUE_LOCKS].lock()
-    }
 }

@@ -12,9 +12,9 @@ use forescan_heap::Snapshot;
 use parking_lot::{MutexGuard, RwLockWriteGuard};
 
 use super::Storage;
-use super::catalog::{IndexKeys, IndexState, NEVER, Shape, TableState};
+use super::catalog::{IndexState, NEVER, Shape, TableState};
 use super::dropping::Dropped;
-use super::manifest::{IndexDefinition, Manifest, TableEntry};
+use super::manifest::{FileEntry, IndexDefinition, IndexEntry, Manifest, TableEntry};
 use crate::{Column, Error, Result, Schema};
 
 /// Files that are removed again unless the manifest comes to name them.
@@ -192,10 +192,10 @@ impl Storage {
         }
         // The build need not wait for open writers, nor index their rows: they can no longer commit.
         let snapshot = self.doom_users(table)?;
-        let keys = IndexKeys::new(name.into(), definition, &shape.schema);
         let mut files = NewFiles::new(self);
         let (file, seed) = (files.create(self, Role::Index)?, self.disk().random());
-        let index = IndexState::new(keys, file, seed, &self.settings, snapshot.serial);
+        let entry = IndexEntry { name: name.into(), file: FileEntry::of(&file), definition, seed };
+        let index = IndexState::new(entry, file, &shape.schema, &self.settings, snapshot.serial);
         self.build_index(table, &index, &snapshot)?;
         drop(snapshot);
         shape.indexes.push(index.clone());

@@ -13,7 +13,7 @@ use forescan_aio::Disk;
 use forescan_bufmgr::{FileId, Lsn, PagedFile};
 use forescan_heap::Xid;
 
-use crate::{Error, FORMAT_VERSION, IndexMethod, Result, Schema};
+use crate::{Error, FORMAT_VERSION, IndexColumn, IndexMethod, Result, Schema};
 
 pub(crate) const FILE_NAME: &str = "manifest";
 const MAGIC: &[u8; 8] = b"forescan";
@@ -63,14 +63,31 @@ pub(crate) struct IndexEntry {
     pub(crate) seed: u64,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct IndexDefinition {
     pub(crate) method: IndexMethod,
     pub(crate) is_unique: bool,
-    /// How many of the columns make up the key. The rest are included.
-    pub(crate) key_len: usize,
-    /// Each column's position in the table, and whether it is descending.
-    pub(crate) columns: Vec<(usize, bool)>,
+    pub(crate) key: Vec<IndexColumn>,
+    pub(crate) included: Vec<String>,
+}
+
+impl IndexDefinition {
+    /// The name of each column, the key's first, and whether it is descending.
+    pub(crate) fn columns(&self) -> impl Iterator<Item = (&str, bool)> {
+        let key = self.key.iter().map(|column| (column.name(), column.is_descending()));
+        key.chain(self.included.iter().map(|name| (&name[..], false)))
+    }
+
+    /// The same, with each column's position in its table.
+    pub(crate) fn positions(&self, schema: &Schema) -> Vec<(usize, bool)> {
+        let position = |name| schema.position(name).expect("a column is never dropped or renamed");
+        self.columns().map(|(name, descending)| (position(name), descending)).collect()
+    }
+
+    /// The key, as `(customer, total desc)`.
+    pub(crate) fn key_text(&self) -> String {
+        format!("({})", self.key.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
+    }
 }
 
 impl Manifest {
@@ -166,7 +183,7 @@ impl TableEntry {
             file.encode(out);
             out.put_u64_le(garbage);
         }
-        put_list(out, &self.indexes, |out, index| index.encode(out));
+        put_list(out, &self.indexes, |out, index| index.encode(out, &self.schema));
     }
 
     fn decode(bytes: &mut &[u8], version: u32) -> Option<Self> {
@@ -180,12 +197,12 @@ impl TableEntry {
 }
 
 impl IndexEntry {
-    fn encode(&self, out: &mut Vec<u8>) {
+    fn encode(&self, out: &mut Vec<u8>, schema: &Schema) {
         put_text(out, &self.name);
         self.file.encode(out);
         out.put_u8(self.definition.is_unique.into());
-        out.put_u8(self.definition.key_len as u8);
-        put_list(out, &self.definition.columns, |out, &(position, descending)| {
+        out.put_u8(self.definition.key.len() as u8);
+        put_list(out, &self.definition.positions(schema), |out, &(position, descending)| {
             out.put_u16_le(position as u16);
             out.put_u8(descending.into());
         });
@@ -198,28 +215,33 @@ impl IndexEntry {
 
     fn decode(bytes: &mut &[u8], schema: &Schema, version: u32) -> Option<Self> {
         let column = |bytes: &mut &[u8]| {
-            let position = usize::from(bytes.try_get_u16_le().ok()?);
-            (position < schema.columns().len()).then_some((position, bytes.try_get_u8().ok()? != 0))
+            let name = schema.columns().get(usize::from(bytes.try_get_u16_le().ok()?))?.name();
+            let descending = bytes.try_get_u8().ok()? != 0;
+            Some(if descending { IndexColumn::desc(name) } else { IndexColumn::asc(name) })
         };
         let (name, file) = (get_text(bytes)?, FileEntry::decode(bytes)?);
         let (is_unique, key_len) = (bytes.try_get_u8().ok()? != 0, bytes.try_get_u8().ok()?.into());
-        let columns =
-            get_list(bytes, column).filter(|columns| (1..=columns.len()).contains(&key_len))?;
+        let mut key = get_list(bytes, column).filter(|all| (1..=all.len()).contains(&key_len))?;
+        let included: Vec<_> = key.drain(key_len..).map(|column| column.name().into()).collect();
         let (method, seed) = match version {
             1 => (0, 0),
             _ => (bytes.try_get_u8().ok()?, bytes.try_get_u64_le().ok()?),
         };
         let method = match method {
             0 => IndexMethod::BTree,
-            1 if key_len == columns.len() => IndexMethod::Hash,
+            1 if included.is_empty() => IndexMethod::Hash,
             _ => return None,
         };
-        let definition = IndexDefinition { method, is_unique, key_len, columns };
+        let definition = IndexDefinition { method, is_unique, key, included };
         Some(Self { name, file, definition, seed })
     }
 }
 
 impl FileEntry {
+    pub(crate) fn of(file: &PagedFile) -> Self {
+        Self { id: file.id(), pages: file.settled_pages() }
+    }
+
     fn encode(self, out: &mut Vec<u8>) {
         out.put_u32_le(self.id.0);
         out.put_u32_le(self.pages);

@@ -19,7 +19,7 @@ use forescan_wal::{Survey, Wal, is_log_file};
 use parking_lot::{Mutex, RwLock};
 
 use super::Storage;
-use super::catalog::{IndexKeys, IndexState, Shape, TableState};
+use super::catalog::{IndexState, Shape, TableState};
 use super::dropping::{Dropped, empty_tombstone, tombstone_of};
 use super::locks::{LOCK_FILE, Locks, is_no_content};
 use super::manifest::{self, CommitStatus, FileEntry, Manifest, TableEntry};
@@ -225,8 +225,13 @@ fn open_table(pool: &Pool, settings: &Settings, entry: &TableEntry) -> Result<Ta
     );
     heap.heaps().iter().zip(entry.heaps).for_each(|(heap, (_, garbage))| heap.add_garbage(garbage));
     let indexes = entry.indexes.iter().map(|index| {
-        let keys = IndexKeys::new(index.name.clone(), index.definition.clone(), &entry.schema);
-        Ok(IndexState::new(keys, open(index.file, Role::Index)?, index.seed, settings, 0))
+        Ok(IndexState::new(
+            index.clone(),
+            open(index.file, Role::Index)?,
+            &entry.schema,
+            settings,
+            0,
+        ))
     });
     let shape = Shape::new(entry.schema.clone(), indexes.collect::<Result<_>>()?);
     Ok(TableState::new(entry.name.clone(), heap, entry.fill_factor, shape, entry.rows))

@@ -4,7 +4,7 @@ use forescan_bufmgr::{Damage, Tid};
 use forescan_heap::{Kind, Vector};
 
 use crate::ValueRef;
-use crate::kernel::catalog::{IndexKeys, Shape};
+use crate::kernel::catalog::{IndexState, Shape};
 
 /// Longer texts, in characters, and byte strings are cut short.
 const MOST_SHOWN: usize = 24;
@@ -22,7 +22,7 @@ pub(super) fn of_row(shape: &Shape, row: &[u8], is_long: bool) -> Result<String,
 
 /// Any beginning of an entry. A separator ends as soon as it tells two leaves apart, which may be
 /// within a value or within the TID.
-pub(super) fn of_key(index: &IndexKeys, key: &[u8]) -> String {
+pub(super) fn of_key(index: &IndexState, key: &[u8]) -> String {
     let (mut values, mut done) = (Vec::new(), 0);
     while done < key.len() && values.len() < index.columns.len() {
         let Some((value, length)) = value_at(index, values.len(), key, done) else {
@@ -43,7 +43,7 @@ pub(super) fn of_key(index: &IndexKeys, key: &[u8]) -> String {
 
 /// The value of the index's nth column, which begins at `start`, and the length of its encoding. One
 /// that was cut short is completed: a number with zeros, which keeps its place among whole keys.
-fn value_at(index: &IndexKeys, place: usize, key: &[u8], start: usize) -> Option<(String, usize)> {
+fn value_at(index: &IndexState, place: usize, key: &[u8], start: usize) -> Option<(String, usize)> {
     let (column, coding) = (&index.columns[place], index.codec.columns[place]);
     let ends_in_ones = coding.descending && matches!(coding.kind, Kind::Text | Kind::Bytes);
     let completed = [key, &[if ends_in_ones { 0xFF } else { 0 }; size_of::<i128>()]].concat();

@@ -1,0 +1,197 @@
+//! An index of an open database: who may use it, and the checking of keys against its columns.
+
+use std::ops::Bound;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+
+use forescan_bufmgr::PagedFile;
+use forescan_executor::{Encoded, Index, KeyCodec, KeyColumn, Ranges};
+use forescan_heap::{Datum, Vector};
+use forescan_index::MAX_KEY;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{Datums, NEVER, dropped};
+use crate::kernel::manifest::{FileEntry, IndexDefinition, IndexEntry};
+use crate::kernel::settings::Settings;
+use crate::{Column, Error, Result, Schema, ValueRef};
+
+const UNIQUE_LOCKS: usize = 64;
+
+pub(crate) struct IndexState {
+    pub(crate) name: String,
+    pub(crate) definition: IndexDefinition,
+    /// The key's columns, then the included ones.
+    pub(crate) columns: Vec<Column>,
+    pub(crate) codec: KeyCodec,
+    pub(crate) index: Arc<Index>,
+    /// As [`IndexEntry::seed`].
+    seed: u64,
+    /// Older views may see versions that have no entry, so they cannot use the index.
+    created_at: u64,
+    dropped_at: AtomicU64,
+    unique_locks: [Mutex<()>; UNIQUE_LOCKS],
+}
+
+impl IndexState {
+    pub(crate) fn new(
+        entry: IndexEntry,
+        file: Arc<PagedFile>,
+        schema: &Schema,
+        settings: &Settings,
+        created_at: u64,
+    ) -> Arc<Self> {
+        let IndexEntry { name, definition, seed, .. } = entry;
+        let mut columns = Vec::new();
+        let mut codec = KeyCodec { columns: Vec::new(), key_len: definition.key.len() };
+        for (position, descending) in definition.positions(schema) {
+            let column = &schema.columns()[position];
+            let (kind, nullable) = (column.ty().kind(), column.is_nullable());
+            codec.columns.push(KeyColumn { column: position, kind, nullable, descending });
+            columns.push(column.clone());
+        }
+        let method = definition.method.open(file, seed, settings.hash_mask);
+        Arc::new(Self {
+            name,
+            definition,
+            columns,
+            index: Arc::new(Index::new(method, codec.clone())),
+            codec,
+            seed,
+            created_at,
+            dropped_at: NEVER.into(),
+            unique_locks: [const { Mutex::new(()) }; _],
+        })
+    }
+
+    #[inline]
+    pub(crate) fn file(&self) -> &Arc<PagedFile> {
+        self.index.method.file()
+    }
+
+    pub(crate) fn entry(&self) -> IndexEntry {
+        let (name, definition) = (self.name.clone(), self.definition.clone());
+        IndexEntry { name, file: FileEntry::of(self.file()), definition, seed: self.seed }
+    }
+
+    /// Fails unless view number `serial` can use the index.
+    #[inline]
+    pub(crate) fn check_usable(&self, serial: u64) -> Result<()> {
+        if self.dropped_at.load(SeqCst) <= serial {
+            return Err(dropped("index", &self.name));
+        }
+        if self.created_at <= serial { Ok(()) } else { Err(Error::Conflict) }
+    }
+
+    pub(crate) fn mark_dropped(&self, serial: u64) {
+        self.dropped_at.store(serial, SeqCst);
+        self.index.is_dropped.store(true, SeqCst);
+    }
+
+    /// Lets one writer of a unique key through at a time, so that the second always sees the first.
+    pub(crate) fn lock_key(&self, key: &[u8]) -> MutexGuard<'_, ()> {
+        let hash = key.iter().fold(0u8, |hash, &byte| hash.wrapping_mul(31).wrapping_add(byte));
+        self.unique_locks[usize::from(hash) % UNIQUE_LOCKS].lock()
+    }
+
+    /// Checks a prefix of the key, and the bounds on the column after it, and adds their range.
+    #[inline]
+    pub(crate) fn push_range<'v>(
+        &self,
+        prefix: impl Iterator<Item = ValueRef<'v>>,
+        bounds: [Bound<ValueRef<'_>>; 2],
+        ranges: &mut Ranges,
+    ) -> Result<()> {
+        let prefix = self.datums(prefix)?;
+        let has_bounds = !matches!(bounds, [Bound::Unbounded, Bound::Unbounded]);
+        if !self.index.capabilities.is_ordered && (has_bounds || prefix.len() < self.codec.key_len)
+        {
+            return Err(self.needs_whole_key());
+        }
+        let bounds = match has_bounds {
+            true => self.key_column(prefix.len())?.bounds(bounds)?,
+            false => Some([Bound::Unbounded; 2]),
+        };
+        match bounds {
+            Some(bounds) => ranges.push(&self.codec.columns, &prefix, bounds),
+            None => ranges.push_empty(),
+        }
+        Ok(())
+    }
+
+    /// Appends an entry without its TID. `value` gives the value of the nth column of the index.
+    #[inline]
+    pub(crate) fn encode<'v>(
+        &self,
+        value: impl Fn(usize) -> Datum<'v>,
+        key: &mut Vec<u8>,
+    ) -> Result<Encoded> {
+        let start = key.len();
+        let encoded = self.codec.encode(value, key);
+        Error::check_size(key.len() - start, self.index.capabilities.longest_key, || {
+            format!(
+                "the size in bytes of an entry of index {:?} (its values, plus 1 for each text or \
+                 bytes column, each column that allows NULL, and each byte 0 or 1 within a value)",
+                self.name
+            )
+        })?;
+        Ok(encoded)
+    }
+
+    /// Checks values against the key's first columns.
+    #[inline]
+    pub(crate) fn datums<'v>(
+        &self,
+        values: impl Iterator<Item = ValueRef<'v>>,
+    ) -> Result<Datums<'v>> {
+        let mut datums = Datums::new();
+        for (place, value) in values.enumerate() {
+            datums.push(self.key_column(place)?.datum(value)?);
+        }
+        Ok(datums)
+    }
+
+    /// The key's nth column, for which a value has been given.
+    #[inline]
+    fn key_column(&self, place: usize) -> Result<&Column> {
+        self.columns[..self.codec.key_len].get(place).ok_or_else(|| {
+            let (name, key) = (&self.name, self.definition.key_text());
+            Error::invalid(format!("too many values for the key of index {name:?}, which is {key}"))
+        })
+    }
+
+    /// The error for a search that an index with no order cannot make.
+    #[cold]
+    pub(crate) fn needs_whole_key(&self) -> Error {
+        let (name, method, key) = (&self.name, self.definition.method, self.definition.key_text());
+        Error::invalid(format!(
+            "the {method} index {name:?}, which is {key}, finds only whole keys: look up a value for \
+             each of its columns, or use a B-tree index to scan a range, a part of a key, all keys, \
+             or by conditions alone"
+        ))
+    }
+
+    /// The error for a second entry like this one.
+    #[cold]
+    pub(crate) fn duplicate(&self, entry: &[u8]) -> Error {
+        // It was encoded a moment ago, so it can be described.
+        Error::Duplicate { index: self.name.clone(), key: self.describe(entry).unwrap_or_default() }
+    }
+
+    /// An entry's key, as `column = value, …`.
+    pub(crate) fn describe(&self, entry: &[u8]) -> Option<String> {
+        let mut parts = Vec::new();
+        for (place, column) in self.columns[..self.codec.key_len].iter().enumerate() {
+            let mut values = Vector::new(column.ty().kind());
+            self.codec.decode(place, entry, &mut values).ok()?;
+            let length = values.get(0).as_bytes().map_or(0, <[u8]>::len);
+            parts.push(match ValueRef::from_datum(values.get(0), column.ty()) {
+                // A key of a hash index can be megabytes long, which no message should be.
+                _ if length > MAX_KEY => format!("{} = a value of {length} bytes", column.name()),
+                ValueRef::Text(text) => format!("{} = {text:?}", column.name()),
+                value => format!("{} = {value}", column.name()),
+            });
+        }
+        Some(parts.join(", "))
+    }
+}
