@@ -1,9 +1,8 @@
 //! Snapshots, for reading.
 
 use forescan_bufmgr::{Lsn, PinSet};
-use forescan_heap::{CommandId, Snapshots, View, Viewer, Xid};
+use forescan_heap::{Snapshots, View, Xid};
 
-use crate::kernel::look_up::LookUp;
 use crate::{Database, Index, Key, Result, Row, Scan, Scannable};
 
 /// The database as it was at one moment. Reading it never waits for a transaction, and is never refused
@@ -42,12 +41,9 @@ impl Snapshot {
             return Ok(None);
         }
         let (storage, table) = (self.db.storage(), index.table().state());
-        let snapshots = &storage.transactions.snapshots;
-        let (pins, viewer) =
-            (&PinSet::new(&storage.pool), Viewer { view: &self.view, own: CommandId::default() });
+        let pins = PinSet::new(&storage.pool);
         index.table().get(|layout, fields, row| {
-            let look_up =
-                LookUp { snapshots, pins, viewer, scans: None, reads: None, table, layout, fields };
+            let look_up = storage.look_up(&pins, &self.view, table, layout, fields);
             look_up.by_key(index.state(), key.values(), row)
         })
     }

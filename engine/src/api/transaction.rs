@@ -141,7 +141,7 @@ impl Transaction {
                 index.name
             )));
         }
-        self.state.change_by_key(table, index, key.values(), change)
+        self.state.change_found(table, |rows, row| rows.by_key(index, key.values(), row), change)
     }
 
     fn change_all<R>(
@@ -153,9 +153,12 @@ impl Transaction {
         let mut changed = 0;
         while let Some(root) = rows.next_tid()? {
             // The row is read again, as the transaction may have changed it since the scan began.
-            if self.state.change_by_tid(table.state(), root, |tx, old| change(tx, &table, old))? {
-                changed += 1;
-            }
+            let is_found = self.state.change_found(
+                table.state(),
+                |rows, row| rows.by_tid(root, row),
+                |tx, old| change(tx, &table, old),
+            )?;
+            changed += u64::from(is_found);
         }
         Ok(changed)
     }

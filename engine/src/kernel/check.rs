@@ -13,7 +13,6 @@ use forescan_index::{SortedEntries, split_entry};
 
 use super::Storage;
 use super::catalog::{IndexState, NEVER, TableState};
-use super::entries::Uniqueness;
 use crate::{Error, Result};
 
 /// One damaged stretch of a disk should not bury the rest of the report.
@@ -137,7 +136,7 @@ impl Storage {
             other => other,
         };
         // A sort spills beside the data, unless that may not be written to or has no room.
-        let sort = |folder: &Path| self.sorted_entries(table, index, snapshot.clone(), folder);
+        let sort = |folder: &Path| self.entries(table, index, snapshot, folder, "checking index");
         let elsewhere = self.settings.temporary_folder.clone().unwrap_or_else(std::env::temp_dir);
         let sorted = match sort(if self.is_stopped() { &elsewhere } else { self.folder() }) {
             Err(error) if error.is_out_of_space() && !self.is_stopped() => sort(&elsewhere),
@@ -145,26 +144,21 @@ impl Storage {
         };
         let mut expected = sorted.map_err(unfit)?;
         let mut next = expected.next_entry()?.map(<[u8]>::to_vec);
-        let (mut uniqueness, mut duplicate, mut last_leaf) =
-            (Uniqueness::new(self, table, index, snapshot), Ok(()), PageNo::default());
+        let mut last_leaf = PageNo::default();
         let missing = |entry: &[u8], leaf| {
             file.corrupt(leaf, format!("the row at {} has no entry", tid_of(entry)))
         };
-        let mut meter = self.meter("checking index", &index.name, table.rows.load(Relaxed));
-        index.index.method.check(&pins, &mut |entry, leaf, is_dead| {
+        let checked = index.index.method.check(&pins, &mut |entry, leaf, is_dead| {
             last_leaf = leaf;
             match &mut next {
                 Some(wanted) if wanted[..] < *entry || (wanted == entry && is_dead) => {
                     Err(missing(wanted, leaf))
                 }
                 Some(wanted) if wanted == entry => {
-                    duplicate =
-                        std::mem::replace(&mut duplicate, Ok(())).and(uniqueness.check(entry));
                     match expected.next_entry()? {
                         Some(following) => following.clone_into(wanted),
                         None => next = None,
                     }
-                    meter();
                     Ok(())
                 }
                 _ if leads_to_unseen_chain(&pins, table, tid_of(entry), snapshot)? => Ok(()),
@@ -173,8 +167,10 @@ impl Storage {
                     format!("an entry leads to {}, which is not its row", tid_of(entry)),
                 )),
             }
-        })?;
-        next.map_or(duplicate.map_err(unfit), |wanted| Err(missing(&wanted, last_leaf).into()))
+        });
+        expected.refusal.map(unfit).map_or(Ok(()), Err)?;
+        checked?;
+        next.map_or(Ok(()), |wanted| Err(missing(&wanted, last_leaf).into()))
     }
 
     /// The exact number of dead versions and dead line pointers.

@@ -6,12 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use forescan_bufmgr::{PinSet, Tid};
 use forescan_executor::{HeapScan, HeapSelection, Plan, Scan, ScanStats};
-use forescan_heap::{CommandId, Datum, Snapshot, Viewer};
+use forescan_heap::{CommandId, Datum, Snapshot};
 use forescan_index::{Direction, Sorted, SortedEntries, Sorter, split_entry};
 
 use super::Storage;
 use super::catalog::{IndexState, TableState};
-use super::look_up::LookUp;
 use crate::{Error, Result};
 
 impl Storage {
@@ -22,12 +21,7 @@ impl Storage {
         index: &IndexState,
         snapshot: &Snapshot,
     ) -> Result<()> {
-        let mut entries = Checked {
-            sorted: self.sorted_entries(table, index, snapshot.clone(), self.folder())?,
-            uniqueness: Uniqueness::new(self, table, index, snapshot),
-            meter: self.meter("writing index", &index.name, table.rows.load(Relaxed)),
-            refusal: None,
-        };
+        let mut entries = self.entries(table, index, snapshot, self.folder(), "writing index")?;
         let built = index.index.method.build(&self.pool, &mut entries);
         entries.refusal.map_or(Ok(()), Err)?;
         Ok(built?)
@@ -56,18 +50,20 @@ impl Storage {
     }
 
     /// The entries that an index should store for `snapshot`: each row's, under its chain's root.
-    pub(super) fn sorted_entries(
-        &self,
-        table: &TableState,
-        index: &IndexState,
-        snapshot: Snapshot,
+    /// Taking them is reported as the progress of `task`.
+    pub(super) fn entries<'a>(
+        &'a self,
+        table: &'a TableState,
+        index: &'a IndexState,
+        snapshot: &'a Snapshot,
         spill_folder: &Path,
-    ) -> Result<Sorted> {
+        task: &'static str,
+    ) -> Result<Entries<'a, impl FnMut() + use<'a>>> {
         let columns = index.codec.columns.iter().map(|key| key.column).collect();
-        let mut scan = self.scan_all(table, columns, snapshot);
+        let mut scan = self.scan_all(table, columns, snapshot.clone());
         let mut sorter = Sorter::new(self.disk(), spill_folder, self.settings.work_memory);
-        let (mut entry, mut meter) =
-            (Vec::new(), self.meter("sorting keys", &index.name, table.rows.load(Relaxed)));
+        let rows = table.rows.load(Relaxed);
+        let (mut entry, mut meter) = (Vec::new(), self.meter("sorting keys", &index.name, rows));
         while scan.advance()? {
             entry.clear();
             let row = scan.row();
@@ -77,19 +73,24 @@ impl Storage {
             sorter.push(&entry)?;
             meter();
         }
-        Ok(sorter.finish()?)
+        let (previous, unread, true_keys) = Default::default();
+        let uniqueness =
+            Uniqueness { storage: self, table, index, snapshot, previous, unread, true_keys };
+        let meter = self.meter(task, &index.name, rows);
+        Ok(Entries { sorted: sorter.finish()?, uniqueness, meter, refusal: None })
     }
 }
 
-/// The entries of a new index. They end early if one is refused.
-struct Checked<'a, M> {
+/// The entries of an index, in order. They end early if one is refused.
+pub(super) struct Entries<'a, M> {
     sorted: Sorted,
     uniqueness: Uniqueness<'a>,
     meter: M,
-    refusal: Option<Error>,
+    /// It explains whatever else went wrong after it, so it is the error to report.
+    pub(super) refusal: Option<Error>,
 }
 
-impl<M: FnMut()> SortedEntries for Checked<'_, M> {
+impl<M: FnMut()> SortedEntries for Entries<'_, M> {
     fn next_entry(&mut self) -> forescan_bufmgr::Result<Option<&[u8]>> {
         let Some(entry) = self.sorted.next_entry()? else { return Ok(None) };
         self.refusal = self.uniqueness.check(entry).err();
@@ -99,7 +100,7 @@ impl<M: FnMut()> SortedEntries for Checked<'_, M> {
 }
 
 /// Looks for equal keys among sorted entries, if the index is unique.
-pub(super) struct Uniqueness<'a> {
+struct Uniqueness<'a> {
     storage: &'a Storage,
     table: &'a TableState,
     index: &'a IndexState,
@@ -112,19 +113,9 @@ pub(super) struct Uniqueness<'a> {
     true_keys: HashSet<Vec<u8>>,
 }
 
-impl<'a> Uniqueness<'a> {
-    pub(super) fn new(
-        storage: &'a Storage,
-        table: &'a TableState,
-        index: &'a IndexState,
-        snapshot: &'a Snapshot,
-    ) -> Self {
-        let (previous, unread, true_keys) = Default::default();
-        Self { storage, table, index, snapshot, previous, unread, true_keys }
-    }
-
+impl Uniqueness<'_> {
     #[inline]
-    pub(super) fn check(&mut self, entry: &[u8]) -> Result<()> {
+    fn check(&mut self, entry: &[u8]) -> Result<()> {
         if !self.index.definition.is_unique {
             return Ok(());
         }
@@ -153,16 +144,7 @@ impl<'a> Uniqueness<'a> {
             return Ok(());
         }
         let (pins, shape) = (PinSet::new(&self.storage.pool), self.table.shape());
-        let rows = LookUp {
-            snapshots: &self.storage.transactions.snapshots,
-            pins: &pins,
-            viewer: Viewer { view: self.snapshot, own: CommandId::default() },
-            scans: None,
-            reads: None,
-            table: self.table,
-            layout: &shape.layout,
-            fields: &[],
-        };
+        let rows = self.storage.look_up(&pins, self.snapshot, self.table, &shape.layout, &[]);
         for tid in self.unread.take().into_iter().chain([tid]) {
             if let Some(key) = rows.key_at(self.index, tid)?
                 && self.index.codec.unique_prefix(&key).is_some()

@@ -6,9 +6,11 @@ use std::thread::LocalKey;
 
 use forescan_bufmgr::{Demand, PinSet, ScanIo, Tid};
 use forescan_executor::Ranges;
-use forescan_heap::{Chunk, Fetch, FetchPlan, Field, Layout, OwnScans, Snapshots, Viewer};
+use forescan_heap::{Chunk, CommandId, Fetch, FetchPlan, Field, Layout};
+use forescan_heap::{OwnScans, Snapshot, Snapshots, Viewer};
 use parking_lot::Mutex;
 
+use super::Storage;
 use super::catalog::{IndexState, TableState};
 use super::key_set::KeySet;
 use crate::{Result, ValueRef};
@@ -42,6 +44,23 @@ pub(crate) struct LookUp<'a> {
     pub(crate) table: &'a TableState,
     pub(crate) layout: &'a Layout,
     pub(crate) fields: &'a [Field],
+}
+
+impl Storage {
+    /// A look-up from outside any transaction.
+    #[inline]
+    pub(crate) fn look_up<'a>(
+        &'a self,
+        pins: &'a PinSet,
+        view: &'a Snapshot,
+        table: &'a TableState,
+        layout: &'a Layout,
+        fields: &'a [Field],
+    ) -> LookUp<'a> {
+        let snapshots = &self.transactions.snapshots;
+        let viewer = Viewer { view, own: CommandId::default() };
+        LookUp { snapshots, pins, viewer, scans: None, reads: None, table, layout, fields }
+    }
 }
 
 impl LookUp<'_> {

@@ -36,7 +36,7 @@ use super::catalog::{IndexState, TableState};
 use super::key_set::KeySet;
 use super::look_up::{LookUp, with_spare};
 use super::records::RowCounts;
-use crate::{Durability, Error, Isolation, Result, ValueRef};
+use crate::{Durability, Error, Isolation, Result};
 
 /// An open transaction, behind its public handle. Dropping it rolls it back.
 pub(crate) struct TransactionState {
@@ -171,29 +171,8 @@ impl TransactionState {
         })
     }
 
-    /// Has `change` work on the row with `key` in a unique index. Returns whether there was one.
-    pub(crate) fn change_by_key<'v>(
-        &mut self,
-        table: &TableState,
-        index: &IndexState,
-        key: impl Iterator<Item = ValueRef<'v>>,
-        change: impl FnOnce(&mut Self, Old<'_>) -> Result<()>,
-    ) -> Result<bool> {
-        self.change_found(table, |look_up, row| look_up.by_key(index, key, row), change)
-    }
-
-    /// Like [`change_by_key`](Self::change_by_key), for the row that is indexed under `root`.
-    pub(crate) fn change_by_tid(
-        &mut self,
-        table: &TableState,
-        root: Tid,
-        change: impl FnOnce(&mut Self, Old<'_>) -> Result<()>,
-    ) -> Result<bool> {
-        self.change_found(table, |look_up, row| look_up.by_tid(root, row), change)
-    }
-
     /// Has `find` fetch all the columns of a row, and then `change` it. Returns whether there was one.
-    fn change_found(
+    pub(crate) fn change_found(
         &mut self,
         table: &TableState,
         find: impl FnOnce(&LookUp<'_>, &mut Chunk) -> Result<Option<Tid>>,
@@ -223,14 +202,10 @@ impl TransactionState {
         fields: &'a [Field],
     ) -> LookUp<'a> {
         LookUp {
-            snapshots: &self.storage.transactions.snapshots,
-            pins: &self.pins,
             viewer: Viewer { view: &self.snapshot, own: self.command_id() },
             scans: Some(&self.scans),
             reads: self.shared.reads.as_ref(),
-            table,
-            layout,
-            fields,
+            ..self.storage.look_up(&self.pins, &self.snapshot, table, layout, fields)
         }
     }
 

@@ -73,16 +73,8 @@ impl TransactionState {
             return Ok((its_key == key).then_some(rival));
         }
         drop(latch);
-        let rows = LookUp {
-            snapshots,
-            pins: &self.pins,
-            viewer: self.viewer_after_write(),
-            scans: Some(&self.scans),
-            reads: None,
-            table,
-            layout: &shape.layout,
-            fields: &[],
-        };
+        let viewer = self.viewer_after_write();
+        let rows = LookUp { viewer, ..self.look_up(table, &shape.layout, &[]) };
         // A long row that we cannot see may lose its overflow chunks at any time, so it is not read.
         // At worst that is a needless conflict, and the next attempt can compare the keys.
         Ok(rows.key_at(index, root)?.is_none_or(|its_key| its_key == key).then_some(rival))
