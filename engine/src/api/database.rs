@@ -1,4 +1,4 @@
-//! The handle of an open database.
+//! The handle of an open database. What makes a snapshot, a transaction or an `Info` is beside each.
 
 use std::path::Path;
 use std::sync::{Arc, Weak};
@@ -11,8 +11,7 @@ use parking_lot::Mutex;
 use crate::kernel::Storage;
 use crate::kernel::locks::Locks;
 use crate::kernel::settings::Settings;
-use crate::{Builder, CheckReport, Error, Index, Info, Isolation, Loader, Record, Result, Schema};
-use crate::{ConflictReport, Snapshot, Table, Transaction, TypedRow};
+use crate::{Builder, CheckReport, Error, Index, Loader, Record, Result, Schema, Table, TypedRow};
 
 /// An open database: a folder of tables and indexes.
 ///
@@ -163,7 +162,7 @@ impl Database {
         let table = self.storage().table(name)?;
         // So that index-only scans never wait for it. If it is damaged, whatever needs it says so.
         let _ = table.heap.rows.visibility_map(&PinSet::new(&self.storage().pool));
-        Ok(Table::untyped_from(self, table))
+        Ok(Table::in_stored_order(self.downgrade(), table))
     }
 
     /// Creates an empty table, with rows as lists of values.
@@ -194,91 +193,6 @@ impl Database {
         self.storage().tables().iter().map(|table| table.name.clone()).collect()
     }
 
-    /// The database as it is now, for reading.
-    #[inline]
-    pub fn snapshot(&self) -> Snapshot {
-        Snapshot::new(self)
-    }
-
-    /// Runs `work` in a transaction, which is committed if it returns `Ok` and rolled back if not.
-    ///
-    /// After a conflict it waits for the winner and runs `work` again, for up to
-    /// [`write_timeout`](Builder::write_timeout). So `work` should have no other effects.
-    ///
-    /// Those later attempts have priority: they queue in order of arrival, and the other writers of
-    /// the tables that `work` has used wait for each. So a large transaction commits beside small
-    /// ones, and a popular row costs about two attempts a write. Readers never wait.
-    ///
-    /// # Errors
-    /// [`Error::Conflict`] once the time is up, or at once if `work` needs a row that a surrounding
-    /// call of `write` has changed.
-    pub fn write<T>(&self, work: impl FnMut(&mut Transaction) -> Result<T>) -> Result<T> {
-        Transaction::run(self, work)
-    }
-
-    /// Like [`write`](Self::write), for work that can fail with errors of your own.
-    ///
-    #[doc = shop!()]
-    /// let paid = db.try_write(|tx| -> Result<f64, Box<dyn std::error::Error>> {
-    ///     Ok(tx.get(&by_id, 500)?.ok_or("no such order")?.total)
-    /// });
-    /// assert_eq!(paid.unwrap_err().to_string(), "no such order");
-    /// # Ok::<(), forescan::Error>(())
-    /// ```
-    pub fn try_write<T, E: From<Error>>(
-        &self,
-        work: impl FnMut(&mut Transaction) -> Result<T, E>,
-    ) -> Result<T, E> {
-        Transaction::run(self, work)
-    }
-
-    /// Like [`write`](Self::write), for work that cannot run twice. It has priority from the start,
-    /// and on every table, as it is not known yet which it will use.
-    ///
-    /// It first waits for the transactions that are writing, and new ones wait for it. Either wait is
-    /// given up after [`write_timeout`](Builder::write_timeout): the first if such a transaction stays
-    /// open for that long, and the second if `work` does not touch its own for that long.
-    ///
-    #[doc = shop!()]
-    /// let arrivals = (100..110).map(|id| Order { id, customer: 1, total: 0.0 });
-    /// db.write_once(|tx| arrivals.into_iter().try_for_each(|order| tx.insert(&orders, &order)))?;
-    /// # Ok::<(), forescan::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// [`Error::Conflict`] only after one of those waits was given up, from another transaction of
-    /// this thread, or from a change of the catalog.
-    pub fn write_once<T>(&self, work: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
-        Transaction::run_once(self, work)
-    }
-
-    /// What the last [`Error::Conflict`] that a transaction met on this thread was about, whether or
-    /// not it was retried. `None` if there was none, or if it was in another database.
-    ///
-    #[doc = shop!()]
-    /// let nested = db.write(|outer| {
-    ///     outer.delete(&by_id, 7)?;
-    ///     db.write(|inner| inner.delete(&by_id, 7))
-    /// });
-    /// assert!(matches!(nested, Err(Error::Conflict)));
-    /// let report = db.last_conflict().unwrap();
-    /// assert_eq!(report.to_string(), r#"attempt 1 met a conflict in table "orders" at id = 7"#);
-    /// # Ok::<(), forescan::Error>(())
-    /// ```
-    pub fn last_conflict(&self) -> Option<ConflictReport> {
-        ConflictReport::last(self.storage())
-    }
-
-    /// Begins a transaction that you commit, and retry, yourself.
-    pub fn begin(&self) -> Result<Transaction> {
-        self.begin_with(self.storage().settings.isolation)
-    }
-
-    /// Begins a transaction with a given isolation.
-    pub fn begin_with(&self, isolation: Isolation) -> Result<Transaction> {
-        Transaction::begin(self, isolation)
-    }
-
     /// Makes every deferred commit so far durable.
     pub fn sync(&self) -> Result<()> {
         let log = self.storage().log()?;
@@ -300,11 +214,6 @@ impl Database {
     /// checked, and its pages leave the cache first.
     pub fn check(&self) -> Result<CheckReport> {
         self.storage().check()
-    }
-
-    /// Describes the tables, the indexes and the log.
-    pub fn info(&self) -> Result<Info> {
-        Info::of(self.storage())
     }
 
     /// Copies the database into a new or empty folder, as of some moment during the call. Readers and

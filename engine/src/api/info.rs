@@ -6,9 +6,9 @@ use forescan_bufmgr::{PAGE_SIZE, PagedFile};
 
 use crate::kernel::Storage;
 use crate::kernel::catalog::{IndexState, TableState};
-use crate::{IndexColumn, IndexMethod, Result, Schema};
+use crate::{Database, IndexColumn, IndexMethod, Result, Schema};
 
-/// From [`Database::info`](crate::Database::info).
+/// From [`Database::info`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Info {
@@ -65,20 +65,19 @@ fn bytes(file: &PagedFile) -> u64 {
     u64::from(file.pages()) * PAGE_SIZE as u64
 }
 
-impl Info {
-    pub(crate) fn of(storage: &Storage) -> Result<Self> {
+impl Database {
+    /// Describes the tables, the indexes and the log.
+    pub fn info(&self) -> Result<Info> {
+        let storage = self.storage();
         storage.check_process()?;
         let snapshots = &storage.transactions.snapshots;
         let oldest = snapshots.oldest_held();
         // This keeps the files of a table that is dropped meanwhile.
         let now = snapshots.latest();
-        Ok(Self {
+        let tables = storage.tables().into_iter().map(|table| TableInfo::of(storage, &table));
+        Ok(Info {
             oldest_snapshot_age: oldest.map(|oldest| now.serial - oldest),
-            tables: storage
-                .tables()
-                .iter()
-                .map(|table| TableInfo::of(storage, table))
-                .collect::<Result<_>>()?,
+            tables: tables.collect::<Result<_>>()?,
             log_bytes: storage.log_length(),
             io_method: storage.disk().method(),
         })

@@ -21,17 +21,21 @@ pub struct Snapshot {
     db: Database,
 }
 
-impl Snapshot {
-    pub(crate) fn new(db: &Database) -> Self {
-        let storage = db.storage();
+impl Database {
+    /// The database as it is now, for reading.
+    #[inline]
+    pub fn snapshot(&self) -> Snapshot {
+        let storage = self.storage();
         if !storage.origin.is_here() {
             // In a forked child, a thread that is not there may hold the lock. No read will succeed.
             let blank = View::new(0, Lsn(0), Xid::FIRST, &[], [].into());
-            return Self { view: Snapshots::new(blank).latest(), db: db.clone() };
+            return Snapshot { view: Snapshots::new(blank).latest(), db: self.clone() };
         }
-        Self { view: storage.transactions.snapshots.latest(), db: db.clone() }
+        Snapshot { view: storage.transactions.snapshots.latest(), db: self.clone() }
     }
+}
 
+impl Snapshot {
     /// The first row that has `key` in an index.
     ///
     /// # Errors

@@ -45,12 +45,6 @@ struct Binding {
     columns: Arc<[Column]>,
 }
 
-impl Table {
-    pub(crate) fn untyped_from(db: &Database, state: Arc<TableState>) -> Self {
-        Self::in_stored_order(db.downgrade(), state)
-    }
-}
-
 impl<R> Table<R> {
     fn bind(
         db: WeakDatabase,

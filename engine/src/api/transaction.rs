@@ -1,10 +1,10 @@
-//! The handle of a transaction that writes. It turns typed rows into values for the kernel.
+//! The ways to run a transaction, and its handle, which turns typed rows into values for the kernel.
 
 use std::time::Instant;
 
 use crate::kernel::transaction::{Old, Retries, TransactionState};
+use crate::{ConflictReport, Table, ValueRef};
 use crate::{Database, Durability, Error, Index, Isolation, Key, Result, Row, Scan, Scannable};
-use crate::{Table, ValueRef};
 
 /// For a delete, which has no new values.
 const NO_VALUES: Option<(&[usize], std::iter::Empty<ValueRef<'static>>)> = None;
@@ -30,36 +30,99 @@ pub struct Transaction {
     db: Database,
 }
 
-impl Transaction {
-    pub(crate) fn begin(db: &Database, isolation: Isolation) -> Result<Self> {
-        Ok(Self { state: TransactionState::begin(db.storage(), isolation)?, db: db.clone() })
+impl Database {
+    /// Runs `work` in a transaction, which is committed if it returns `Ok` and rolled back if not.
+    ///
+    /// After a conflict it waits for the winner and runs `work` again, for up to
+    /// [`write_timeout`](crate::Builder::write_timeout). So `work` should have no other effects.
+    ///
+    /// Those later attempts have priority: they queue in order of arrival, and the other writers of
+    /// the tables that `work` has used wait for each. So a large transaction commits beside small
+    /// ones, and a popular row costs about two attempts a write. Readers never wait.
+    ///
+    /// # Errors
+    /// [`Error::Conflict`] once the time is up, or at once if `work` needs a row that a surrounding
+    /// call of `write` has changed.
+    pub fn write<T>(&self, work: impl FnMut(&mut Transaction) -> Result<T>) -> Result<T> {
+        self.try_write(work)
     }
 
-    /// Runs `work` and commits, again after each conflict until the write timeout is used up.
-    pub(crate) fn run<T, E: From<Error>>(
-        db: &Database,
-        mut work: impl FnMut(&mut Self) -> Result<T, E>,
+    /// Like [`write`](Self::write), for work that can fail with errors of your own.
+    ///
+    #[doc = shop!()]
+    /// let paid = db.try_write(|tx| -> Result<f64, Box<dyn std::error::Error>> {
+    ///     Ok(tx.get(&by_id, 500)?.ok_or("no such order")?.total)
+    /// });
+    /// assert_eq!(paid.unwrap_err().to_string(), "no such order");
+    /// # Ok::<(), forescan::Error>(())
+    /// ```
+    pub fn try_write<T, E: From<Error>>(
+        &self,
+        mut work: impl FnMut(&mut Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
         let mut retries = Retries::default();
         loop {
-            let mut tx = Self { state: retries.begin(db.storage())?, db: db.clone() };
+            let mut tx = Transaction { state: retries.begin(self.storage())?, db: self.clone() };
             let start = Instant::now();
             let outcome = tx.finish(&mut work);
-            if outcome.is_ok() || !retries.prepare_next(db.storage(), tx.state, start.elapsed()) {
+            if outcome.is_ok() || !retries.prepare_next(self.storage(), tx.state, start.elapsed()) {
                 return outcome;
             }
         }
     }
 
-    /// Runs `work` and commits, with a turn on the whole database.
-    pub(crate) fn run_once<T>(
-        db: &Database,
-        work: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<T> {
-        let state = TransactionState::begin_only_attempt(db.storage())?;
-        Self { state, db: db.clone() }.finish(work)
+    /// Like [`write`](Self::write), for work that cannot run twice. It has priority from the start,
+    /// and on every table, as it is not known yet which it will use.
+    ///
+    /// It first waits for the transactions that are writing, and new ones wait for it. Either wait is
+    /// given up after [`write_timeout`](crate::Builder::write_timeout): the first if such a transaction stays
+    /// open for that long, and the second if `work` does not touch its own for that long.
+    ///
+    #[doc = shop!()]
+    /// let arrivals = (100..110).map(|id| Order { id, customer: 1, total: 0.0 });
+    /// db.write_once(|tx| arrivals.into_iter().try_for_each(|order| tx.insert(&orders, &order)))?;
+    /// # Ok::<(), forescan::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Conflict`] only after one of those waits was given up, from another transaction of
+    /// this thread, or from a change of the catalog.
+    pub fn write_once<T>(&self, work: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
+        let state = TransactionState::begin_only_attempt(self.storage())?;
+        Transaction { state, db: self.clone() }.finish(work)
     }
 
+    /// What the last [`Error::Conflict`] that a transaction met on this thread was about, whether or
+    /// not it was retried. `None` if there was none, or if it was in another database.
+    ///
+    #[doc = shop!()]
+    /// let nested = db.write(|outer| {
+    ///     outer.delete(&by_id, 7)?;
+    ///     db.write(|inner| inner.delete(&by_id, 7))
+    /// });
+    /// assert!(matches!(nested, Err(Error::Conflict)));
+    /// let report = db.last_conflict().unwrap();
+    /// assert_eq!(report.to_string(), r#"attempt 1 met a conflict in table "orders" at id = 7"#);
+    /// # Ok::<(), forescan::Error>(())
+    /// ```
+    pub fn last_conflict(&self) -> Option<ConflictReport> {
+        ConflictReport::last(self.storage())
+    }
+
+    /// Begins a transaction that you commit, and retry, yourself.
+    pub fn begin(&self) -> Result<Transaction> {
+        self.begin_with(self.storage().settings.isolation)
+    }
+
+    /// Begins a transaction with a given isolation.
+    pub fn begin_with(&self, isolation: Isolation) -> Result<Transaction> {
+        let state = TransactionState::begin(self.storage(), isolation)?;
+        Ok(Transaction { state, db: self.clone() })
+    }
+}
+
+impl Transaction {
+    /// Runs `work`, and commits.
     fn finish<T, E: From<Error>>(
         &mut self,
         work: impl FnOnce(&mut Self) -> Result<T, E>,

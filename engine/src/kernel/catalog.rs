@@ -94,7 +94,7 @@ impl TableState {
     pub(crate) fn count_commit(&self, counts: RowCounts) {
         self.rows.fetch_add(counts.added.wrapping_sub(counts.removed), Relaxed);
         self.heap.rows.add_garbage(counts.removed);
-        self.debt.count_inserts(counts.added.saturating_sub(counts.removed));
+        self.debt.inserts.fetch_add(counts.added.saturating_sub(counts.removed), Relaxed);
     }
 
     pub(crate) fn count_abort(&self, counts: RowCounts) {

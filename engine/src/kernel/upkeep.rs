@@ -70,24 +70,12 @@ impl Storage {
         }
     }
 
-    fn keep_files(&self) -> Result<()> {
-        self.remove_dropped()?;
-        self.checkpoint_if(|| !self.is_stopped() && self.checkpoint_urgency() >= Urgency::Due)
-    }
-
-    fn keep_tables(&self) -> Result<()> {
-        self.vacuum_where_due(self.tables().iter().map(|table| &**table), |urgency| {
-            urgency >= Urgency::Due
-        });
-        Ok(())
-    }
-
-    /// Does a job whenever it may be due, until the database closes.
-    fn repeat(&self, job: fn(&Self) -> Result<()>) {
+    fn keep_files(&self) {
+        let is_due = || !self.is_stopped() && self.checkpoint_urgency() >= Urgency::Due;
         let mut period = PERIOD;
         while self.alarm.sleep(&self.alarm.bell, period) {
             period = PERIOD;
-            if let Err(error) = job(self)
+            if let Err(error) = self.remove_dropped().and_then(|()| self.checkpoint_if(is_due))
                 && !self.alarm.is_closing()
             {
                 let thread = std::thread::current();
@@ -97,13 +85,20 @@ impl Storage {
         }
     }
 
+    fn keep_tables(&self) {
+        let is_due = |urgency| urgency >= Urgency::Due;
+        while self.alarm.sleep(&self.alarm.bell, PERIOD) {
+            self.vacuum_where_due(self.tables().iter().map(|table| &**table), is_due);
+        }
+    }
+
     /// A thread for each job, so that neither a checkpoint nor a vacuum delays a deferred commit.
     pub(crate) fn start_threads(self: &Arc<Self>) -> Result<Vec<JoinHandle<()>>> {
         type Job = fn(&Storage);
         let jobs: [(&str, Job); 3] = [
             ("forescan-log", Self::keep_log),
-            ("forescan-files", |storage| storage.repeat(Self::keep_files)),
-            ("forescan-vacuum", |storage| storage.repeat(Self::keep_tables)),
+            ("forescan-files", Self::keep_files),
+            ("forescan-vacuum", Self::keep_tables),
         ];
         let wanted = if self.settings.background && !self.settings.read_only {
             2 + usize::from(self.settings.auto_vacuum)

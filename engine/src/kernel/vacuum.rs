@@ -48,13 +48,14 @@ impl Storage {
         Ok(())
     }
 
-    /// Also removes the versions that a transaction has written and replaced, and no longer reads.
-    pub(crate) fn vacuum_for_writer(&self, table: &TableState, own: &OwnReaders) -> Result<()> {
-        let _upkeep = table.upkeep.lock();
-        self.vacuum_table(table, own, false)
-    }
-
-    fn vacuum_table(&self, table: &TableState, own: &OwnReaders, report: bool) -> Result<()> {
+    /// The caller holds the table's `upkeep`. With a transaction's `own` readers, this also removes the
+    /// versions that it has written and replaced, and no longer reads.
+    pub(super) fn vacuum_table(
+        &self,
+        table: &TableState,
+        own: &OwnReaders,
+        report: bool,
+    ) -> Result<()> {
         if table.check_exists(NEVER).is_err() {
             return Ok(());
         }

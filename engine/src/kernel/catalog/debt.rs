@@ -33,10 +33,6 @@ pub(crate) struct Debt {
 }
 
 impl Debt {
-    pub(crate) fn count_inserts(&self, rows: u64) {
-        self.inserts.fetch_add(rows, Relaxed);
-    }
-
     #[inline]
     pub(crate) fn is_backing_off(&self, disk: &Disk) -> bool {
         self.back_off.load(Relaxed) > 0

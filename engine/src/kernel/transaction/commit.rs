@@ -17,7 +17,7 @@ use forescan_wal::Wal;
 use parking_lot::{Condvar, Mutex};
 
 use super::turns::Turns;
-use super::{Durability, Used};
+use super::{Durability, TransactionState};
 use crate::Result;
 use crate::kernel::catalog::{NEVER, TableState};
 use crate::kernel::key_set::KeySet;
@@ -42,6 +42,7 @@ pub(crate) struct Transactions {
     fresh_aborts: AtomicUsize,
 }
 
+#[derive(Default)]
 struct State {
     next: Xid,
     /// Those that have written and are not visible yet, in ascending order.
@@ -64,18 +65,7 @@ struct Written {
     keys: KeySet,
 }
 
-/// A transaction that asks to commit.
-pub(super) struct Candidate<'a> {
-    pub(super) xid: Xid,
-    pub(super) serial: u64,
-    pub(super) tables: &'a [Used],
-    /// Sealed. None under snapshot isolation.
-    pub(super) reads: Option<&'a KeySet>,
-    pub(super) writes: KeySet,
-    pub(super) durability: Durability,
-}
-
-/// Why a candidate cannot commit.
+/// Why a transaction cannot commit.
 pub(super) struct Refusal {
     /// None if the catalog has changed.
     pub(super) winner: Option<Xid>,
@@ -89,16 +79,7 @@ impl Transactions {
     pub(crate) fn new(status: CommitStatus, pool: &Arc<Pool>) -> Self {
         let mut aborted = [status.aborted, status.running].concat();
         aborted.sort_unstable();
-        let state = State {
-            next: status.next,
-            running: Vec::new(),
-            aborted: aborted.into(),
-            serial: 0,
-            committing: VecDeque::new(),
-            history: VecDeque::new(),
-            history_bytes: 0,
-            validators: BTreeMap::new(),
-        };
+        let state = State { next: status.next, aborted: aborted.into(), ..State::default() };
         Self {
             snapshots: Arc::new(Snapshots::new(state.view(pool))),
             fresh_aborts: state.aborted.len().into(),
@@ -162,13 +143,15 @@ impl Transactions {
     }
 
     /// Validates and logs a commit, and says how much of the log must be durable before it is
-    /// visible.
+    /// visible. The sets are sealed, and under snapshot isolation there are no `reads`.
     pub(super) fn log_commit(
         &self,
         log: &Wal,
-        candidate: Candidate<'_>,
+        tx: &TransactionState,
+        reads: Option<&KeySet>,
+        writes: KeySet,
     ) -> std::result::Result<Lsn, Refusal> {
-        let Candidate { xid, serial, tables, reads, writes, durability } = candidate;
+        let (xid, serial, tables) = (tx.xid, tx.snapshot.serial, tx.tables.borrow());
         let mut state = self.state.lock();
         if let Some(used) = tables.iter().find(|used| used.table.changed_at.load(SeqCst) > serial) {
             return Err(Refusal { winner: None, file: used.table.id(), key: Vec::new() });
@@ -190,7 +173,7 @@ impl Transactions {
         });
         changed().for_each(|used| used.table.count_commit(used.counts));
         self.last_commit.store(lsn.0, Relaxed);
-        let needs = match durability {
+        let needs = match tx.durability {
             Durability::Durable => lsn,
             Durability::Deferred => {
                 state.committing.back().map_or(Lsn::default(), |&(_, needs)| needs)

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use forescan_heap::Xid;
 
-use super::commit::{Candidate, Refusal};
+use super::commit::Refusal;
 use super::{KeySet, TransactionState, Used};
 use crate::{Error, Result};
 
@@ -20,14 +20,8 @@ impl TransactionState {
         log.reserve()?;
         let mut reads = self.shared.reads.as_ref().map(|reads| std::mem::take(&mut *reads.lock()));
         reads.iter_mut().chain([&mut writes]).for_each(KeySet::seal);
-        let (xid, serial, durability, tables) =
-            (self.xid, self.snapshot.serial, self.durability, self.tables.borrow());
-        let candidate =
-            Candidate { xid, serial, tables: &tables, reads: reads.as_ref(), writes, durability };
-        let needs = storage
-            .transactions
-            .log_commit(log, candidate)
-            .map_err(|refusal| self.refused(refusal))?;
+        let logged = storage.transactions.log_commit(log, self, reads.as_ref(), writes);
+        let needs = logged.map_err(|refusal| self.refused(refusal))?;
         self.xid = Xid::NONE;
         storage.transactions.finish_commits(log, needs)
     }

@@ -132,7 +132,8 @@ impl TransactionState {
         let new_rows = used.counts.added.saturating_sub(used.counts.removed);
         if storage.settings.auto_vacuum && table.is_worth_own_vacuum(used.own_garbage, new_rows) {
             used.own_garbage = [0; 2];
-            storage.vacuum_for_writer(table, &self.scans.readers(next))?;
+            let (own, _upkeep) = (self.scans.readers(next), table.upkeep.lock());
+            storage.vacuum_table(table, &own, false)?;
         }
         Ok(())
     }
