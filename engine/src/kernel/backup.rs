@@ -5,14 +5,14 @@
 //! A database that is read-only or has stopped can neither checkpoint nor flush its log, but its pages
 //! stand still. So they are copied as the pool sees them, and the copy is the checkpoint.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 
 use forescan_aio::{LockMode, Mode};
-use forescan_bufmgr::{
-    BulkWriter, FileId, PageNo, PageSequence, PinSet, Pool, Role, Settings, page,
-};
+use forescan_bufmgr::{BulkWriter, PageNo, PageSequence, PinSet, Pool, Role, Settings, page};
 use forescan_wal::Wal;
+use scopeguard::ScopeGuard;
 
 use super::Storage;
 use super::locks::{LOST_AND_FOUND, Locks, is_no_content};
@@ -20,28 +20,14 @@ use super::manifest::Manifest;
 use super::open::ensure_folder;
 use crate::{Error, Result};
 
-/// Clears up after a backup however it ends, a panic in `on_progress` included.
-struct Backup<'a> {
-    storage: &'a Storage,
-    destination: &'a Path,
-    is_complete: bool,
-}
-
-impl Drop for Backup<'_> {
-    fn drop(&mut self) {
-        self.storage.keep_log.store(false, SeqCst);
-        if !self.is_complete {
-            self.storage.discard_backup(self.destination);
-        }
-    }
-}
-
 impl Storage {
     pub(crate) fn back_up(&self, destination: &Path) -> Result<()> {
         self.check_process()?;
         let (log, _catalog) = (self.wal(), self.changing_catalog.lock());
         let _locks = self.claim_destination(destination)?;
-        let mut backup = Backup { storage: self, destination, is_complete: false };
+        // These clear up however the backup ends, a panic in `on_progress` included.
+        let incomplete = scopeguard::guard(destination, |folder| self.discard_backup(folder));
+        scopeguard::defer!(self.keep_log.store(false, SeqCst));
         let mut manifest = loop {
             let (was_stopped, end) = (log.is_stopped(), log.end());
             let copied =
@@ -58,7 +44,7 @@ impl Storage {
         // The caller goes on to open the copy, which makes the folder's own name durable.
         manifest.next_file = self.next_file.load(SeqCst);
         manifest.write(self.disk(), destination)?;
-        backup.is_complete = true;
+        ScopeGuard::into_inner(incomplete);
         Ok(())
     }
 
@@ -120,23 +106,13 @@ impl Storage {
 
     /// Through the pool, so that no page is torn and every checksum is verified.
     fn copy_pages(&self, manifest: &Manifest, destination: &Path) -> Result<()> {
-        let files: std::collections::BTreeMap<FileId, _> = self
-            .tables()
-            .iter()
-            .flat_map(|table| table.files())
-            .map(|file| (file.id(), file))
-            .collect();
-        let target = Pool::new(
-            self.disk().clone(),
-            destination,
-            Settings { frames: 1, ..Settings::default() },
-        )?;
+        let files = self.tables().into_iter().flat_map(|table| table.files());
+        let files: BTreeMap<_, _> = files.map(|file| (file.id(), file)).collect();
+        let settings = Settings { frames: 1, ..Settings::default() };
+        let target = Pool::new(self.disk().clone(), destination, settings)?;
         let name = destination.display().to_string();
-        let mut meter = self.meter(
-            "backing up to",
-            &name,
-            manifest.files().map(|file| u64::from(file.pages)).sum(),
-        );
+        let total = manifest.files().map(|file| u64::from(file.pages)).sum();
+        let mut meter = self.meter("backing up to", &name, total);
         let pins = PinSet::new(&self.pool);
         for entry in manifest.files() {
             let mut copy =

@@ -14,7 +14,7 @@ use parking_lot::{MutexGuard, RwLockWriteGuard};
 use super::Storage;
 use super::catalog::{IndexState, NEVER, Shape, TableState};
 use super::dropping::Dropped;
-use super::manifest::{FileEntry, IndexDefinition, IndexEntry, Manifest, TableEntry};
+use super::manifest::{FileEntry, IndexDefinition, IndexEntry, Manifest};
 use crate::{Column, Error, Result, Schema};
 
 /// Files that are removed again unless the manifest comes to name them.
@@ -67,14 +67,14 @@ impl Storage {
     /// Makes a change durable, and then lets `apply` make it in memory, before any checkpoint looks.
     fn commit_change<T>(
         &self,
-        mut files: Option<NewFiles>,
+        mut files: NewFiles,
         edit: impl FnOnce(&mut Manifest),
         apply: impl FnOnce() -> T,
     ) -> Result<T> {
         let log = self.log()?;
         // A crash must not keep this change and lose the deferred commits before it.
         log.flush(log.end())?;
-        if files.is_some() {
+        if !files.ids.is_empty() {
             // A failure may lose the name of any new file in the folder, and no retry would tell.
             let folder = self.disk().open_dir(self.folder())?;
             folder.sync().inspect_err(|error| log.stop(error.to_string()))?;
@@ -84,40 +84,31 @@ impl Storage {
         edit(&mut next);
         let replaced = self.replace_manifest(&mut manifest, next);
         // The files stay if the manifest names them, or if that is in doubt.
-        if let Some(files) = &mut files
-            && (replaced.is_ok() || log.is_stopped())
-        {
+        if replaced.is_ok() || log.is_stopped() {
             files.ids.clear();
         }
         replaced?;
         Ok(apply())
     }
 
-    fn change_table(
-        &self,
-        table: &TableState,
-        shape: Shape,
-        files: Option<NewFiles>,
-        edit: impl FnOnce(&mut TableEntry),
-    ) -> Result<()> {
+    /// Gives a table a shape that has more columns or more indexes.
+    fn extend_table(&self, table: &TableState, shape: Shape, files: NewFiles) -> Result<()> {
         let edit = |manifest: &mut Manifest| {
-            manifest
-                .tables
-                .iter_mut()
-                .find(|entry| entry.name == table.name)
-                .map(edit)
-                .unwrap_or_default()
+            for entry in manifest.tables.iter_mut().filter(|entry| entry.name == table.name) {
+                entry.schema = shape.schema.clone();
+                // The older indexes keep their lengths as of the last checkpoint.
+                let added = &shape.indexes[entry.indexes.len()..];
+                entry.indexes.extend(added.iter().map(|index| index.entry()));
+            }
         };
-        self.commit_change(files, edit, || table.set_shape(shape))
+        self.commit_change(files, edit, || table.set_shape(shape.clone()))
     }
 
     pub(crate) fn check_name_is_free(&self, name: &str) -> Result<()> {
-        let is_taken = self.tables.read().contains_key(name);
-        if is_taken {
-            Err(Error::AlreadyExists { what: "table", name: name.into() })
-        } else {
-            Ok(())
+        if self.tables.read().contains_key(name) {
+            return Err(Error::AlreadyExists { what: "table", name: name.into() });
         }
+        Ok(())
     }
 
     /// Adds a table whose files have been loaded.
@@ -143,7 +134,7 @@ impl Storage {
             manifest.tables.push(entry);
             manifest.tables.sort_by(|a, b| a.name.cmp(&b.name));
         };
-        self.commit_change(Some(files), edit, apply)
+        self.commit_change(files, edit, apply)
     }
 
     pub(crate) fn drop_table(&self, name: &str) -> Result<()> {
@@ -173,9 +164,7 @@ impl Storage {
             return Err(Error::AlreadyExists { what: "column", name: column.name().into() });
         }
         let schema = Schema::new(shape.schema.columns().iter().cloned().chain([column]))?;
-        self.change_table(table, Shape::new(schema.clone(), shape.indexes.clone()), None, |entry| {
-            entry.schema = schema
-        })
+        self.extend_table(table, Shape::new(schema, shape.indexes.clone()), NewFiles::new(self))
     }
 
     /// Builds an index, unless one of that name exists; either way, returns the one of that name.
@@ -199,7 +188,7 @@ impl Storage {
         self.build_index(table, &index, &snapshot)?;
         drop(snapshot);
         shape.indexes.push(index.clone());
-        self.change_table(table, shape, Some(files), |entry| entry.indexes.push(index.entry()))?;
+        self.extend_table(table, shape, files)?;
         Ok(index)
     }
 
