@@ -7,6 +7,15 @@ use crate::{InvalidSchema, InvalidValue};
 /// The result of anything that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Returns an [`Error::Invalid`] with a formatted message, unless a condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err($crate::Error::invalid(format!($($message)+)));
+        }
+    };
+}
+
 /// A failure. Nothing that fails loses committed data.
 ///
 #[doc = shop!()]

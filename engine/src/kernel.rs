@@ -71,12 +71,11 @@ pub(crate) struct Storage {
 /// Fails in a child of the process that opened the database.
 #[inline]
 pub(crate) fn check_process(origin: Origin) -> Result<()> {
-    if origin.is_here() {
-        return Ok(());
-    }
-    Err(Error::invalid(
-        "the database was opened before this process was forked, and only its parent can use it",
-    ))
+    ensure!(
+        origin.is_here(),
+        "the database was opened before this process was forked, and only its parent can use it"
+    );
+    Ok(())
 }
 
 impl Storage {

@@ -5,9 +5,10 @@
 
 #[macro_use]
 mod shop;
+#[macro_use]
+mod error;
 
 mod api;
-mod error;
 mod kernel;
 mod types;
 

@@ -162,22 +162,17 @@ impl Builder {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        if self.settings.pool.frames * PAGE_SIZE < LEAST_MEMORY
-            || self.settings.work_memory < LEAST_MEMORY
-        {
-            return Err(Error::invalid(
-                "the cache and the work memory must each be at least 1 MiB",
-            ));
-        }
-        Error::check_size(self.settings.pool.frames, MOST_FRAMES, || {
-            "the size of the cache in pages".into()
-        })?;
-        if !(1..=MOST_IO_DEPTH).contains(&self.settings.pool.io_depth) {
-            return Err(Error::invalid(format!("the I/O depth must be from 1 to {MOST_IO_DEPTH}")));
-        }
-        if self.latency > MOST_LATENCY {
-            return Err(Error::invalid("the simulated latency must be at most an hour"));
-        }
+        let Settings { pool, work_memory, .. } = self.settings;
+        ensure!(
+            pool.frames * PAGE_SIZE >= LEAST_MEMORY && work_memory >= LEAST_MEMORY,
+            "the cache and the work memory must each be at least 1 MiB"
+        );
+        Error::check_size(pool.frames, MOST_FRAMES, || "the size of the cache in pages".into())?;
+        ensure!(
+            (1..=MOST_IO_DEPTH).contains(&pool.io_depth),
+            "the I/O depth must be from 1 to {MOST_IO_DEPTH}"
+        );
+        ensure!(self.latency <= MOST_LATENCY, "the simulated latency must be at most an hour");
         Ok(())
     }
 

@@ -89,13 +89,12 @@ impl Database {
     #[inline]
     pub(crate) fn check_owns<R>(&self, table: &Table<R>) -> Result<()> {
         self.storage().check_process()?;
-        if table.database().0.as_ptr() == Arc::as_ptr(&self.0) {
-            return Ok(());
-        }
-        Err(Error::invalid(format!(
+        ensure!(
+            table.database().0.as_ptr() == Arc::as_ptr(&self.0),
             "the handle of table {:?} is from another database, or from before it was reopened",
             table.name()
-        )))
+        );
+        Ok(())
     }
 
     /// Checks that view number `serial` can read a table or index. False if the table is newer, and

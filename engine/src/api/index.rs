@@ -145,31 +145,25 @@ impl<R> IndexBuilder<R> {
 fn check(name: &str, definition: &IndexDefinition, shape: &Shape) -> Result<()> {
     let IndexDefinition { method, key, included, .. } = definition;
     check_name(name)?;
-    if key.is_empty() {
-        return Err(Error::invalid(format!("the index {name:?} needs at least one key column")));
-    }
+    ensure!(!key.is_empty(), "the index {name:?} needs at least one key column");
     Error::check_size(key.len() + included.len(), MOST_COLUMNS, || {
         "the number of columns in an index".into()
     })?;
     let can = method.capabilities();
-    if !can.returns_keys && !included.is_empty() {
-        return Err(Error::invalid(format!(
-            "a {method} index stores no values, so {name:?} cannot include columns: leave them out, \
-             or use a B-tree index"
-        )));
-    }
+    ensure!(
+        can.returns_keys || included.is_empty(),
+        "a {method} index stores no values, so {name:?} cannot include columns: leave them out, or \
+         use a B-tree index"
+    );
     let mut positions = HashSet::new();
     for (column, descending) in definition.columns() {
-        if descending && !can.is_ordered {
-            return Err(Error::invalid(format!(
-                "a {method} index has no order, so the column {column:?} of {name:?} cannot be \
-                 descending: leave that out, or use a B-tree index"
-            )));
-        }
-        if !positions.insert(shape.position(column)?) {
-            let message = format!("the index {name:?} names the column {column:?} twice");
-            return Err(Error::invalid(message));
-        }
+        ensure!(
+            can.is_ordered || !descending,
+            "a {method} index has no order, so the column {column:?} of {name:?} cannot be \
+             descending: leave that out, or use a B-tree index"
+        );
+        let is_new = positions.insert(shape.position(column)?);
+        ensure!(is_new, "the index {name:?} names the column {column:?} twice");
     }
     Ok(())
 }

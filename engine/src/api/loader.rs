@@ -67,11 +67,10 @@ impl<R> Loader<R> {
     /// How full this load, and later inserts, make each page: 10 to 100 percent, and 100 by default.
     /// The room left over lets updates stay on their page, and so add no index entries.
     pub fn fill_factor(mut self, percent: u8) -> Result<Self> {
-        if !(10..=100).contains(&percent) {
-            return Err(Error::invalid(format!(
-                "the fill factor must be from 10 to 100, not {percent}"
-            )));
-        }
+        ensure!(
+            matches!(percent, 10..=100),
+            "the fill factor must be from 10 to 100, not {percent}"
+        );
         self.fill_factor = percent;
         self.table.iter_mut().for_each(|table| table.set_fill_percent(percent));
         Ok(self)
@@ -94,7 +93,7 @@ impl<R> Loader<R> {
 
     fn add<'v>(&mut self, values: impl Iterator<Item = ValueRef<'v>>) -> Result<()> {
         let mut row = Datums::from_elem(Datum::Null, self.positions.len());
-        self.shape.encode((&self.positions, values), &mut row, &mut self.encoded)?;
+        self.shape.encode(&self.positions, values, &mut row, &mut self.encoded)?;
         let stored = self.table.as_mut().ok_or(Error::Ended { what: "load" })?.push(&self.encoded);
         stored.inspect_err(|_| self.table = None)?;
         self.rows += 1;
@@ -106,10 +105,8 @@ impl<R> Loader<R> {
         self.db.storage().check_process()?;
         let heap = self.table.ok_or(Error::Ended { what: "load" })?.finish()?;
         let table = TableState::new(self.name, heap, self.fill_factor, self.shape, self.rows);
-        Ok(Table::in_stored_order(
-            self.db.downgrade(),
-            self.db.storage().add_table(self.files, table)?,
-        ))
+        let table = self.db.storage().add_table(self.files, table)?;
+        Ok(Table::in_stored_order(self.db.downgrade(), table))
     }
 }
 

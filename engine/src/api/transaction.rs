@@ -198,12 +198,12 @@ impl Transaction {
     ) -> Result<bool> {
         self.enter(index.table(), Some(index))?;
         let (table, index) = (index.table().state(), index.state());
-        if !index.definition.is_unique || key.values().count() < index.codec.key_len {
-            return Err(Error::invalid(format!(
-                "many rows may have this key in index {:?}: give the whole key of a unique index, or use update_all or delete_all",
-                index.name
-            )));
-        }
+        ensure!(
+            index.definition.is_unique && key.values().count() >= index.codec.key_len,
+            "many rows may have this key in index {:?}: give the whole key of a unique index, or use \
+             update_all or delete_all",
+            index.name
+        );
         self.state.change_found(table, |rows, row| rows.by_key(index, key.values(), row), change)
     }
 

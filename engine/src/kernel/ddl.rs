@@ -152,12 +152,11 @@ impl Storage {
     }
 
     pub(crate) fn add_column(&self, table: &TableState, column: Column) -> Result<()> {
-        if !column.is_nullable() && column.default().is_none() {
-            return Err(Error::invalid(format!(
-                "the new column {:?} needs a default, or must allow NULL",
-                column.name()
-            )));
-        }
+        ensure!(
+            column.is_nullable() || column.default().is_some(),
+            "the new column {:?} needs a default, or must allow NULL",
+            column.name()
+        );
         let _alone = self.exclude(table)?;
         let shape = table.shape();
         if shape.schema.position(column.name()).is_some() {

@@ -237,11 +237,10 @@ impl TransactionState {
     #[inline]
     fn check_open(&self) -> Result<()> {
         self.shared.count_step();
-        if self.is_broken.get() {
-            return Err(Error::invalid(
-                "a failed write could not be taken back, so the transaction can only roll back",
-            ));
-        }
+        ensure!(
+            !self.is_broken.get(),
+            "a failed write could not be taken back, so the transaction can only roll back"
+        );
         Ok(())
     }
 }

@@ -161,10 +161,9 @@ impl<'a> RowRef<'a> {
     /// An owned copy, as the scan's own row type. It checks the columns' names each time, which
     /// [`Scan::rows`](crate::Scan::rows) has no need to.
     pub fn to_row<R: TypedRow>(self) -> Result<R> {
-        if !R::columns().iter().map(Column::name).eq(self.columns.iter().map(Column::name)) {
-            let name = std::any::type_name::<R>();
-            return Err(Error::invalid(format!("the scan is not of {name}: use `select_as`")));
-        }
+        let is_same =
+            R::columns().iter().map(Column::name).eq(self.columns.iter().map(Column::name));
+        ensure!(is_same, "the scan is not of {}: use `select_as`", std::any::type_name::<R>());
         R::from_ref(self)
     }
 }

@@ -46,7 +46,8 @@ impl Shape {
     #[inline]
     pub(crate) fn encode<'v>(
         &self,
-        (positions, mut values): (&[usize], impl Iterator<Item = ValueRef<'v>>),
+        positions: &[usize],
+        mut values: impl Iterator<Item = ValueRef<'v>>,
         row: &mut Datums<'v>,
         encoded: &mut Vec<u8>,
     ) -> Result<()> {
@@ -56,20 +57,12 @@ impl Shape {
             given += 1;
         }
         given += values.count();
-        if given != positions.len() {
-            return Err(Error::invalid(format!(
-                "a row has {given} values, and the table {} columns",
-                positions.len()
-            )));
-        }
+        let wanted = positions.len();
+        ensure!(given == wanted, "a row has {given} values, and the table {wanted} columns");
         let mut size = 0;
         for (value, column) in row.iter().zip(columns) {
-            if matches!(value, Datum::Null) && !column.is_nullable() {
-                return Err(Error::invalid(format!(
-                    "column {:?} does not allow NULL",
-                    column.name()
-                )));
-            }
+            let is_allowed = !matches!(value, Datum::Null) || column.is_nullable();
+            ensure!(is_allowed, "column {:?} does not allow NULL", column.name());
             size += value.as_bytes().map_or(0, <[u8]>::len);
         }
         Error::check_size(size, crate::MAX_ROW_BYTES, || "the size of a row in bytes".into())?;

@@ -91,7 +91,7 @@ impl TransactionState {
                 }
                 None => new_values.extend(columns.iter().map(Column::default_datum)),
             }
-            shape.encode((positions, values.map(shorten)), &mut new_values, &mut self.row)?;
+            shape.encode(positions, values.map(shorten), &mut new_values, &mut self.row)?;
         }
         let mut keys = SmallVec::new();
         encode_keys(&shape, [&old_values, &new_values], &mut self.keys, &mut keys)?;
