@@ -58,11 +58,9 @@ impl Pages {
     /// How many are in the cache.
     pub fn cached(&self) -> Result<u64> {
         let db = self.db.upgrade()?;
-        Ok(self
-            .files
-            .iter()
-            .map(|file| db.storage().pool.resident_pages(file, self.within(file)) as u64)
-            .sum())
+        let cached =
+            |file: &Arc<PagedFile>| db.storage().pool.resident_pages(file, self.within(file));
+        Ok(self.files.iter().map(cached).sum::<usize>() as u64)
     }
 
     /// Reads them into the cache, in order. If they do not all fit, some leave it again.
@@ -79,10 +77,10 @@ impl Pages {
     /// Drops them from the cache, writing those that have changed. Pages in use stay.
     pub fn evict(&self) -> Result<()> {
         let db = self.db.upgrade()?;
-        Ok(self
-            .files
-            .iter()
-            .try_for_each(|file| db.storage().pool.evict(file, self.range.clone()))?)
+        for file in &self.files {
+            db.storage().pool.evict(file, self.range.clone())?;
+        }
+        Ok(())
     }
 
     /// Drops them from the cache, and their whole files from the operating system's too, so that the

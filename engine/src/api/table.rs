@@ -10,14 +10,12 @@ use forescan_heap::{Chunk, Datum, Field, Layout};
 use crate::api::database::WeakDatabase;
 use crate::kernel::catalog::{Shape, TableState};
 use crate::kernel::look_up::with_spare;
-use crate::{
-    Column, Database, Error, Index, IndexBuilder, Pages, Record, Result, Row, RowRef, Schema,
-    TypedRow,
-};
+use crate::{Column, Error, Index, IndexBuilder, Pages, Record, Result, Row, RowRef};
+use crate::{Schema, TypedRow};
 
 /// A table whose rows are `R`s. It is cheap to clone, and does not keep the database open.
 ///
-/// [`Database::table`] gives one for a struct. A plain `Table` has lists of values as its rows, for
+/// [`Database::table`](crate::Database::table) gives one for a struct. A plain `Table` has lists of values as its rows, for
 /// columns that are known only at run time; every operation works on both.
 ///
 #[doc = shop!()]
@@ -179,10 +177,8 @@ impl<R> Table<R> {
 
     /// The table's pages, to bring them into the cache or drop them from it.
     pub fn pages(&self) -> Pages {
-        Pages::new(
-            self.database().clone(),
-            self.state().heap.heaps().map(|heap| heap.file().clone()).into(),
-        )
+        let files = self.state().heap.heaps().map(|heap| heap.file().clone());
+        Pages::new(self.database().clone(), files.into())
     }
 
     #[inline]
@@ -210,12 +206,8 @@ impl<R> Table<R> {
 
     /// A handle whose rows have only these columns of the table.
     pub(crate) fn narrowed<T>(&self, positions: Vec<usize>) -> Table<T> {
-        Table::bind(
-            self.binding.db.clone(),
-            self.state().clone(),
-            self.binding.shape.clone(),
-            positions,
-        )
+        let Binding { db, state, shape, .. } = &*self.binding;
+        Table::bind(db.clone(), state.clone(), shape.clone(), positions)
     }
 
     /// The row that `look_up` puts into a chunk, given the layout and the fields that this handle wants.

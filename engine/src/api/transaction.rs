@@ -150,11 +150,8 @@ impl Transaction {
     /// Adds a row from borrowed values, one for each of [`Table::columns`].
     pub fn insert_values<R>(&mut self, table: &Table<R>, values: &[ValueRef<'_>]) -> Result<()> {
         self.db.check_owns(table)?;
-        self.state.change_row(
-            table.state(),
-            None,
-            Some((table.positions(), values.iter().copied())),
-        )
+        let values = values.iter().copied();
+        self.state.change_row(table.state(), None, Some((table.positions(), values)))
     }
 
     /// Changes the row that has `key` in a unique index. Returns whether there was one.

@@ -112,14 +112,15 @@ impl Storage {
             alarm: Default::default(),
             origin: Origin::here(),
         };
-        if may_write {
-            storage.remove_dropped()?;
+        if !may_write {
+            return Ok(storage);
         }
-        if may_write && storage.log_length() > 0 {
+        storage.remove_dropped()?;
+        if storage.log_length() > 0 {
             tracing::info!(folder = %folder.display(), bytes = storage.log_length(), "replayed the log");
             storage.checkpoint()?;
         }
-        if may_write && version < FORMAT_VERSION {
+        if version < FORMAT_VERSION {
             // This comes before any write, so an older release never meets what it cannot read.
             storage.checkpoint()?;
             tracing::info!(folder = %folder.display(), from = version, "upgraded the format");

@@ -58,13 +58,8 @@ pub(crate) fn decode(mut bytes: &[u8]) -> Option<Record<'_>> {
     let mut tables = Vec::new();
     while !bytes.is_empty() {
         let table = FileId(bytes.try_get_u32_le().ok()?);
-        tables.push((
-            table,
-            RowCounts {
-                added: bytes.try_get_u64_le().ok()?,
-                removed: bytes.try_get_u64_le().ok()?,
-            },
-        ));
+        let (added, removed) = (bytes.try_get_u64_le().ok()?, bytes.try_get_u64_le().ok()?);
+        tables.push((table, RowCounts { added, removed }));
     }
     match kind {
         BEGIN => Some(Record::Begin(xid)),

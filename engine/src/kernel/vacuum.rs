@@ -85,10 +85,8 @@ impl Storage {
         own: &OwnReaders,
         report: bool,
     ) -> Result<u64> {
-        let (map, horizon) = (
-            heap.visibility_map(pins)?,
-            self.transactions.snapshots.horizon().with_own(own.clone()),
-        );
+        let map = heap.visibility_map(pins)?;
+        let horizon = self.transactions.snapshots.horizon().with_own(own.clone());
         let untidy = || heap.pages().filter(|&page| !map.view().is_all_visible(page));
         let mut meter =
             report.then(|| self.meter("vacuuming", &table.name, untidy().count() as u64));

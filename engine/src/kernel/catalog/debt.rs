@@ -80,11 +80,9 @@ impl TableState {
         if debt.lingering.iter().any(|count| count.load(Relaxed) > 0)
             && oldest_view().is_none_or(|oldest| oldest > debt.lingering_since.load(Relaxed))
         {
-            self.heap
-                .heaps()
-                .iter()
-                .zip(&debt.lingering)
-                .for_each(|(heap, count)| heap.add_garbage(count.swap(0, Relaxed)));
+            for (heap, count) in self.heap.heaps().iter().zip(&debt.lingering) {
+                heap.add_garbage(count.swap(0, Relaxed));
+            }
         }
     }
 }

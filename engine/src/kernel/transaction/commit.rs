@@ -5,7 +5,8 @@
 //! all who wait. A commit becomes visible only after those before it, and if it is durable, only
 //! after its record is (invariant 18).
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -113,11 +114,11 @@ impl Transactions {
 
     pub(super) fn close_validator(&self, serial: u64) {
         let mut state = self.state.lock();
-        if state.validators.get_mut(&serial).is_some_and(|open| {
-            *open -= 1;
-            *open == 0
-        }) {
-            state.validators.remove(&serial);
+        if let Entry::Occupied(mut open) = state.validators.entry(serial) {
+            *open.get_mut() -= 1;
+            if *open.get() == 0 {
+                open.remove();
+            }
         }
         state.trim_history();
     }

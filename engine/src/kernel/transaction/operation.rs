@@ -114,10 +114,11 @@ impl TransactionState {
         // Even where no index page was touched: a reader of the key has read this row (invariant 5).
         for (index, keys) in shape.indexes.iter().zip(&keys) {
             let (old, new) = (&self.keys[keys.old.clone()], &self.keys[keys.new.clone()]);
-            for key in
-                [old, if new == old { &[] } else { new }].into_iter().filter(|key| !key.is_empty())
-            {
-                self.writes.add_key(index.file().id(), key);
+            if !old.is_empty() {
+                self.writes.add_key(index.file().id(), old);
+            }
+            if !new.is_empty() && new != old {
+                self.writes.add_key(index.file().id(), new);
             }
         }
         Ok(())
@@ -170,11 +171,10 @@ impl TransactionState {
                 return Ok(());
             };
             pause::point("write: before indexes");
-            shape
-                .indexes
-                .iter()
-                .zip(keys)
-                .try_for_each(|(index, keys)| self.add_entry(table, index, keys, tid))
+            for (index, keys) in shape.indexes.iter().zip(keys) {
+                self.add_entry(table, index, keys, tid)?;
+            }
+            Ok(())
         };
         let outcome = attempt().map(|()| writer.own_garbage());
         if outcome.is_err() && writer.undo().is_err() {
