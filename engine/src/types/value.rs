@@ -165,45 +165,6 @@ impl PartialEq for Value {
 impl Eq for ValueRef<'_> {}
 impl Eq for Value {}
 
-/// Implements `From` for each `source => variant` pair.
-macro_rules! convert {
-    ($target:ty: $($source:ty => $variant:ident),+) => {$(
-        impl<'a> From<$source> for $target {
-            #[inline]
-            fn from(value: $source) -> Self {
-                Self::$variant(value.into())
-            }
-        }
-    )+};
-}
-
-/// The types that are `Copy` convert to both twins alike.
-macro_rules! convert_scalars {
-    ($($target:ty),+) => {$(
-        convert!($target: bool => Bool, i8 => I32, i16 => I32, i32 => I32, i64 => I64);
-        convert!($target: u8 => I32, u16 => I32, u32 => I64, u64 => U64, f32 => F64, f64 => F64);
-        convert!($target: Decimal => Decimal, Date => Date, Timestamp => Timestamp);
-    )+};
-}
-
-convert_scalars!(Value, ValueRef<'a>);
-convert!(Value: String => Text, &'a String => Text, &'a str => Text, Vec<u8> => Bytes, &'a [u8] => Bytes);
-convert!(ValueRef<'a>: &'a str => Text, &'a [u8] => Bytes);
-
-impl<'a> From<&'a String> for ValueRef<'a> {
-    #[inline]
-    fn from(text: &'a String) -> Self {
-        Self::Text(text)
-    }
-}
-
-impl<'a> From<&'a Vec<u8>> for ValueRef<'a> {
-    #[inline]
-    fn from(bytes: &'a Vec<u8>) -> Self {
-        Self::Bytes(bytes)
-    }
-}
-
 impl<T: Into<Value>> From<Option<T>> for Value {
     fn from(value: Option<T>) -> Self {
         value.map_or(Self::Null, Into::into)
@@ -213,13 +174,6 @@ impl<T: Into<Value>> From<Option<T>> for Value {
 impl<'a, T: Into<ValueRef<'a>>> From<Option<T>> for ValueRef<'a> {
     fn from(value: Option<T>) -> Self {
         value.map_or(Self::Null, Into::into)
-    }
-}
-
-impl<'a> From<&'a Value> for ValueRef<'a> {
-    #[inline]
-    fn from(value: &'a Value) -> Self {
-        value.as_ref()
     }
 }
 

@@ -25,8 +25,26 @@ pub trait FromValue<'a>: Sized {
     const IS_WORD: bool = false;
 }
 
+/// Implements `From` for each `source => variant` pair.
+macro_rules! convert {
+    ($target:ty: $($source:ty => $variant:ident),+) => {$(
+        impl<'a> From<$source> for $target {
+            #[inline]
+            fn from(value: $source) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )+};
+}
+
+convert!(Value: String => Text, &'a String => Text, &'a str => Text, Vec<u8> => Bytes, &'a [u8] => Bytes);
+
+/// The types that are `Copy` convert to both kinds of value alike.
 macro_rules! copied {
-    ($($source:ty),+) => {$(
+    ($($source:ty => $variant:ident),+) => {$(
+        convert!(Value: $source => $variant);
+        convert!(ValueRef<'a>: $source => $variant);
+
         impl AsValue for $source {
             #[inline]
             fn as_value(&self) -> ValueRef<'_> {
@@ -36,26 +54,20 @@ macro_rules! copied {
     )+};
 }
 
-copied!(
-    bool,
-    i8,
-    i16,
-    i32,
-    i64,
-    u8,
-    u16,
-    u32,
-    u64,
-    f32,
-    f64,
-    Decimal,
-    Date,
-    Timestamp,
-    ValueRef<'_>
-);
+copied!(bool => Bool, i8 => I32, i16 => I32, i32 => I32, i64 => I64);
+copied!(u8 => I32, u16 => I32, u32 => I64, u64 => U64, f32 => F64, f64 => F64);
+copied!(Decimal => Decimal, Date => Date, Timestamp => Timestamp);
 
+/// The others lend their contents.
 macro_rules! borrowed {
-    ($($source:ty),+) => {$(
+    ($($source:ty => $lend:path),+) => {$(
+        impl<'a> From<&'a $source> for ValueRef<'a> {
+            #[inline]
+            fn from(value: &'a $source) -> Self {
+                $lend(value)
+            }
+        }
+
         impl AsValue for $source {
             #[inline]
             fn as_value(&self) -> ValueRef<'_> {
@@ -65,7 +77,15 @@ macro_rules! borrowed {
     )+};
 }
 
-borrowed!(str, String, [u8], Vec<u8>, Value);
+borrowed!(str => ValueRef::Text, String => ValueRef::Text);
+borrowed!([u8] => ValueRef::Bytes, Vec<u8> => ValueRef::Bytes, Value => Value::as_ref);
+
+impl AsValue for ValueRef<'_> {
+    #[inline]
+    fn as_value(&self) -> ValueRef<'_> {
+        *self
+    }
+}
 
 impl<const N: usize> AsValue for [u8; N] {
     #[inline]
