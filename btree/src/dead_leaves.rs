@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 use forescan_bufmgr::{At, PinSet, Result, WriteLatch};
 
 use crate::BTree;
-use crate::delete::Deletion;
 use crate::insert::remove_entries;
+use crate::merge::Merge;
 use crate::node::Node;
 
 /// A leaf beyond these is forgotten, until a scan comes across it again.
@@ -35,11 +35,11 @@ impl BTree {
         let emptied = empty_if_dead(leaf).unwrap_or_default();
         let previous = std::mem::replace(&mut self.dead_leaves.lock().latest, emptied);
         let Some(high_key) = previous else { return };
-        let deletion = match self.vacuuming.try_lock() {
-            Some(_vacuuming) => self.try_delete_leaf(pins, &high_key, |pin| pin.try_write()),
-            None => Ok(Deletion::Busy),
+        let merge = match self.vacuuming.try_lock() {
+            Some(_vacuuming) => self.try_merge(pins, &high_key, |pin| pin.try_write()),
+            None => Ok(Merge::Busy),
         };
-        if deletion.is_ok_and(|deletion| deletion != Deletion::Settled) {
+        if matches!(merge, Ok(Merge::Missing(_) | Merge::Busy)) {
             let postponed = &mut self.dead_leaves.lock().postponed;
             if postponed.len() < MOST_POSTPONED {
                 postponed.insert(high_key);
@@ -55,7 +55,7 @@ impl BTree {
         let Some(_vacuuming) = self.vacuuming.try_lock() else { return Ok(()) };
         let postponed = std::mem::take(&mut self.dead_leaves.lock().postponed);
         for high_key in postponed {
-            self.delete_leaf(pins, &high_key)?;
+            self.merge(pins, &high_key)?;
             pins.pool().log().map_or(Ok(()), |log| log.relieve())?;
         }
         self.list_free_pages(pins)

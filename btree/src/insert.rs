@@ -229,7 +229,7 @@ fn halve(
     } else if place == 0 {
         1
     } else {
-        let mut half = (slotted::CAPACITY - node.free_space()) / 2;
+        let mut half = node.used_space() / 2;
         let fits = |index: &usize| {
             half.checked_sub(node.slot(*index).size() + SLOT_SIZE)
                 .inspect(|rest| half = *rest)

@@ -11,7 +11,7 @@
 //!
 //! Every page has a *high key*, above all that it may hold. Keys only ever move right, so a reader
 //! latches one page at a time, and follows the right link if it finds that it came too late. Writers
-//! latch parents before children and left before right, and log a split or a deletion as one record.
+//! latch parents before children and left before right, and log a split or a merge as one record.
 //!
 //! This crate knows nothing of rows, types or visibility.
 
@@ -20,10 +20,10 @@
 mod build;
 mod check;
 mod dead_leaves;
-mod delete;
 mod describe;
 mod free_list;
 mod insert;
+mod merge;
 mod node;
 mod scan;
 mod search;
@@ -31,6 +31,7 @@ mod upcoming;
 mod vacuum;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use build::Builder;
 use dead_leaves::DeadLeaves;
@@ -46,8 +47,10 @@ const ROOT: PageNo = PageNo(1);
 /// An index's tree. Whoever uses it must hold a snapshot, which keeps deleted pages from reuse.
 pub struct BTree {
     file: Arc<PagedFile>,
-    /// Held by whoever deletes leaves, and by a check, which needs them to stay.
+    /// Held by whoever merges pages, and by a check, which needs them to stay.
     vacuuming: Mutex<()>,
+    /// How many merges have moved entries between leaves. It changes under those leaves' latches.
+    merges: AtomicU64,
     dead_leaves: Mutex<DeadLeaves>,
     /// Pages that are marked deleted, and are not on the free list yet.
     unlisted: Mutex<Vec<PageNo>>,
@@ -67,6 +70,7 @@ impl BTree {
         Self {
             file,
             vacuuming: Mutex::default(),
+            merges: AtomicU64::new(0),
             dead_leaves: Mutex::default(),
             unlisted: Mutex::default(),
         }

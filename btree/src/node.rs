@@ -95,6 +95,11 @@ impl<'a> Node<'a> {
         self.slotted.free_space()
     }
 
+    /// The room that the entries and the high key take.
+    pub(crate) fn used_space(self) -> usize {
+        slotted::CAPACITY - self.free_space()
+    }
+
     #[inline]
     pub(crate) fn slot(self, index: usize) -> LinePointer {
         self.slotted.slot(index + 1).unwrap_or_default()

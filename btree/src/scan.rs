@@ -6,6 +6,7 @@
 //! taken if the page that it leads to shows that it still holds (invariants 7 and 8).
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use forescan_bufmgr::slotted::{self, LinePointer};
 use forescan_bufmgr::{At, Damage, PageNo, Pin, PinSet, Result, Tid, cpu_prefetch, page};
@@ -29,12 +30,15 @@ struct Shortcut {
     linked_from: Option<PageNo>,
     /// Whether the search goes on just where the last batch ended, so the leaf is worth waiting for.
     is_next: bool,
+    /// The tree's count of merges when the link was saved.
+    merges: u64,
 }
 
 impl Shortcut {
     #[inline]
     fn of(search: &Search<'_>) -> Option<Self> {
         let previous = search.previous?;
+        let merges = previous.bookmark.epoch;
         if let (Some(link), Some(rest), Some(from)) =
             (previous.bookmark.link, previous.rest.as_deref(), search.from)
             && previous.bookmark.direction == search.direction
@@ -44,13 +48,14 @@ impl Shortcut {
                 page: link,
                 linked_from: Some(previous.page),
                 is_next: from == rest,
+                merges,
             });
         }
-        Some(Self { page: previous.page, linked_from: None, is_next: false })
+        Some(Self { page: previous.page, linked_from: None, is_next: false, merges })
     }
 
     #[inline]
-    fn holds(self, node: Node<'_>, target: Target<'_>) -> Checked<bool> {
+    fn holds(self, node: Node<'_>, target: Target<'_>, merges: u64) -> Checked<bool> {
         if node.level() > 0 || node.is_deleted() {
             return Ok(false);
         }
@@ -58,11 +63,14 @@ impl Shortcut {
         let begins_earlier = || Ok(!node.is_empty() && target.is_past(node.entry(0)?));
         Ok(match (self.linked_from, target) {
             (None, _) => ends_later() && begins_earlier()?,
-            // A split since has moved only entries that the last batch had.
+            // Entries that have moved in from the left are below the target.
             (Some(_), Target::At(_)) => ends_later(),
-            // If the left neighbour has split since, its upper half lies in between.
+            // If the left neighbour has split since, its upper half lies in between, or has even
+            // been merged into the last batch's leaf.
             (origin, Target::Below(_)) => {
-                node.right() == origin && (self.is_next || begins_earlier()?)
+                node.right() == origin
+                    && self.merges == merges
+                    && (self.is_next || begins_earlier()?)
             }
         })
     }
@@ -79,7 +87,7 @@ impl BTree {
         let range = search.range.rest_from(search.from, search.direction);
         let target = Target::start_of(range, search.direction);
         let mut fill = |batch: &mut Batch, pin: &Pin<'_>, node: Node<'_>| {
-            batch.page = pin.page();
+            (batch.page, batch.bookmark.epoch) = (pin.page(), self.merges.load(Relaxed));
             let address_of = |page| pins.address_of(&self.file, page);
             copy_matches(node, range, search, address_of, batch)
                 .and_then(|()| while_latched(batch))
@@ -94,7 +102,7 @@ impl BTree {
                 self.count_hop(&mut batch.bookmark.hops, &pin)?;
                 let latch = pin.read();
                 let node = Node::parse(&latch).at(&pin)?;
-                if shortcut.holds(node, target).at(&pin)? {
+                if shortcut.holds(node, target, self.merges.load(Relaxed)).at(&pin)? {
                     return fill(batch, &pin, node).map(|()| Load::Done);
                 }
             } else if shortcut.is_next {

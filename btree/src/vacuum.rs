@@ -1,15 +1,17 @@
-//! Removes the entries of dead rows, and the leaves that this empties.
+//! Removes the entries of dead rows, and merges the leaves that this leaves underfull.
 //!
-//! The walk follows right links, so a split cannot carry an entry behind it (invariant 1). One
+//! The walk follows right links, so no split can carry an entry behind it (invariant 1). One
 //! thread vacuums a tree at a time, so no page that the walk is about to visit is deleted and reused.
 
 use std::collections::VecDeque;
 
+use forescan_bufmgr::slotted::SLOT_SIZE;
 use forescan_bufmgr::{At, PageNo, PageSequence, PinSet, Result, Tid, pause};
 use forescan_index::{Direction, KeyBuf, KeyRange};
 
 use crate::BTree;
 use crate::insert::remove_entries;
+use crate::merge::MOST_MERGED;
 use crate::node::{Node, Target};
 use crate::search::Descent;
 use crate::upcoming::list_children;
@@ -22,6 +24,8 @@ impl BTree {
         };
         let mut hints = PageSequence::new(pins, &self.file, self.leaves(pins));
         let (mut next, mut hops) = (Some(self.locate(pins, &[], 0)?), 0);
+        // The room that the entries of the leaf before take, and its high key.
+        let mut before: Option<(usize, Vec<u8>)> = None;
         while let Some(page) = next {
             let hinted = if hints.peek() == Some(page) { hints.next_pin()? } else { None };
             let pin = hinted.map_or_else(|| pins.pin(&self.file, page), Ok)?;
@@ -33,10 +37,21 @@ impl BTree {
             remove_entries(&mut latch, unwanted)?;
             let node = Node::parse(&latch).at(&pin)?;
             next = node.right();
-            let emptied = node.high_key().filter(|_| node.is_empty()).map(<[u8]>::to_vec);
+            let high_key = node.high_key().map(<[u8]>::to_vec);
+            let (mut used, is_empty) = (node.used_space(), node.is_empty());
             drop(latch);
-            if let Some(high_key) = emptied {
-                self.delete_leaf(pins, &high_key)?;
+            let is_gone = match &high_key {
+                Some(end) if is_empty => self.merge(pins, end)?,
+                _ => false,
+            };
+            if !is_gone {
+                if let Some((more, end)) = before
+                    && more + used <= MOST_MERGED
+                    && self.merge(pins, &end)?
+                {
+                    used += more;
+                }
+                before = high_key.map(|end| (used.saturating_sub(SLOT_SIZE + end.len()), end));
             }
             pins.pool().log().map_or(Ok(()), |log| log.relieve())?;
             pause::point("vacuum: between leaves");

@@ -46,6 +46,8 @@ pub struct Bookmark {
     pub link: Option<PageNo>,
     /// Which way that is.
     pub direction: Direction,
+    /// How often the index had changed its shape in a way that links do not show.
+    pub epoch: u64,
     /// The pages that the search has visited. Far more than the file has means a circle of links.
     pub hops: u32,
 }

@@ -145,7 +145,8 @@ fn an_emptied_leaf_keeps_its_links_and_joins_the_free_pages() {
     db.vacuum().unwrap();
     let fields = ["kind", "right", "next free"].map(|name| field(page(3), name));
     assert_eq!(fields, ["deleted, was on level 0", "4", "4"]);
-    assert_eq!(["first free", "last free"].map(|name| field(page(0), name)), ["3", "4"]);
+    // What is left of the first leaf has merged into the fourth.
+    assert_eq!(["first free", "last free"].map(|name| field(page(0), name)), ["3", "2"]);
     assert_eq!(field(page(2), "right"), "5");
 }
 

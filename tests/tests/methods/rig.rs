@@ -10,7 +10,8 @@ use forescan_btree::BTree;
 use forescan_bufmgr::{FileId, Lsn, PageNo, PagedFile, PinSet, Pool, Result, Role};
 use forescan_bufmgr::{Settings, SlotNo, Tid};
 use forescan_hash::{HashIndex, KeyHasher};
-use forescan_index::{AccessMethod, Batch, KeyRange, Load, Search, SortedEntries, increment};
+use forescan_index::{AccessMethod, Batch, Direction, KeyRange, Load, Search};
+use forescan_index::{SortedEntries, increment};
 use forescan_wal::Wal;
 use parking_lot::Mutex;
 
@@ -159,7 +160,13 @@ impl Rig {
     pub fn scan(&self, key: u32) -> Scan<'_> {
         let (low, mut high) = (self.key(key), self.key(key));
         increment(&mut high, 0);
-        Scan { rig: self, low, high, last: None, loading: Batch::default(), rows: Vec::new() }
+        let (direction, loading, rows) = Default::default();
+        Scan { rig: self, low, high, direction, last: None, loading, rows }
+    }
+
+    /// A scan of all of an ordered index.
+    pub fn scan_all(&self, direction: Direction) -> Scan<'_> {
+        Scan { low: Vec::new(), high: vec![0xFF; 4], direction, ..self.scan(0) }
     }
 
     pub fn find(&self, key: u32) -> Vec<u32> {
@@ -189,6 +196,7 @@ pub struct Scan<'a> {
     rig: &'a Rig,
     low: Vec<u8>,
     high: Vec<u8>,
+    direction: Direction,
     pub last: Option<Batch>,
     loading: Batch,
     pub rows: Vec<u32>,
@@ -201,7 +209,8 @@ impl Scan<'_> {
 
     pub fn search<'s>(&'s self, from: Option<&'s [u8]>) -> Search<'s> {
         let range = KeyRange { low: &self.low, high: Some(&self.high) };
-        Search { range, from, previous: self.last.as_ref(), ..Search::default() }
+        let (direction, previous) = (self.direction, self.last.as_ref());
+        Search { range, direction, from, previous, ..Search::default() }
     }
 
     /// Asks once for the next batch.
