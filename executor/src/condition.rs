@@ -78,6 +78,17 @@ impl Constant {
 }
 
 impl Condition {
+    /// The one value that `conditions` leave to a column, if one of them is an equality on it.
+    pub fn value_of(conditions: &[Self], column: usize) -> Option<Datum<'_>> {
+        conditions.iter().filter(|condition| condition.column == column).find_map(|condition| {
+            let Test::Between([Bound::Included(low), Bound::Included(high)]) = &condition.test
+            else {
+                return None;
+            };
+            Some(low.as_datum()).filter(|&low| low == high.as_datum())
+        })
+    }
+
     /// Whether a stored row satisfies all of `conditions`.
     #[inline]
     pub(crate) fn all_hold(

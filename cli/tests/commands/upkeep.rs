@@ -76,6 +76,7 @@ fn a_hash_index_finds_whole_keys_and_refuses_the_rest() {
     let shell = Shell::with_flights();
     shell.run("create-index db t hashed --on city --using hash").ok();
     assert_eq!(shell.ids("--index hashed --eq Rome"), "2 6");
+    assert_eq!(shell.ids("--index hashed --where city=Rome"), "2 6");
     assert_mentions(&shell.run("info db").ok().out, &["hashed: on (city) using hash"]);
     assert_mentions(&shell.run("inspect db t --index hashed --page 1").ok().out, &["bucket"]);
     shell.run("scan db t --index hashed --from A").fails(&["hash index", "B-tree"]);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use forescan_bufmgr::{FileId, Listener};
 use forescan_executor::{Condition, HeapScan, HeapSelection, IndexScan, IndexSelection, Input};
 use forescan_executor::{Plan, Ranges, ReadObserver, ScanStats, Selection};
-use forescan_heap::CommandId;
+use forescan_heap::{CommandId, Datum};
 use forescan_index::{Direction, KeyRange};
 
 use super::rows::{Running, ScanContext};
@@ -197,12 +197,24 @@ impl ScanSpec {
             .filter(|shared| shared.is_serializable())
     }
 
+    /// For an index that finds only whole keys and has been given none: the key that equalities spell.
+    fn key_in_conditions(&self, index: &IndexState) -> Option<Vec<Datum<'_>>> {
+        let has_prefix = self.prefixes.as_ref().is_some_and(|(_, ends)| ends != &[0]);
+        if index.index.capabilities.is_ordered || has_prefix || self.bounds.is_some() {
+            return None;
+        }
+        let key_columns = index.codec.columns[..index.codec.key_len].iter();
+        key_columns.map(|key| Condition::value_of(&self.conditions, key.column)).collect()
+    }
+
     /// The ranges of the scan's one index, without its conditions. `as_given` is as in [`Purpose`].
     pub(super) fn index_selection(&self, as_given: bool) -> Result<IndexSelection> {
         let index = self.index.as_ref().expect("the caller has seen that there is an index");
         let mut ranges = Ranges::default();
         if let Some(Part::Keys(part)) = &self.part {
             ranges.clone_from(part);
+        } else if let Some(key) = self.key_in_conditions(index) {
+            ranges.push(&index.codec.columns, &key, [Bound::Unbounded; 2]);
         } else {
             let (values, ends) =
                 self.prefixes.as_ref().map_or((&[][..], &[0][..]), |(values, ends)| (values, ends));
@@ -231,8 +243,9 @@ impl ScanSpec {
         if self.index.is_none() {
             return Ok(self.combined.take());
         }
+        let selection = self.index_selection(false)?;
         let conditions = std::mem::take(&mut self.conditions);
-        Ok(Some(Selection::Index(IndexSelection { conditions, ..self.index_selection(false)? })))
+        Ok(Some(Selection::Index(IndexSelection { conditions, ..selection })))
     }
 
     /// Which rows a scan in the order of storage wants, conditions and all.
@@ -258,8 +271,9 @@ impl ScanSpec {
             let selection = self.take_heap_selection(&plan)?;
             return Ok(forescan_executor::Scan::Heap(Box::new(HeapScan::new(plan, selection))));
         }
-        let (boundary, conditions) = (self.token_boundary()?, std::mem::take(&mut self.conditions));
-        let selection = IndexSelection { conditions, ..self.index_selection(purpose.as_given)? };
+        let (boundary, mut selection) =
+            (self.token_boundary()?, self.index_selection(purpose.as_given)?);
+        selection.conditions = std::mem::take(&mut self.conditions);
         let mut scan =
             Box::new(IndexScan::new(plan, selection, self.limit_each, purpose.keep_entries));
         if let Some(boundary) = boundary {
