@@ -84,7 +84,7 @@ impl Running {
     }
 }
 
-/// The caller's loop. As a function of its own it has all the registers, and
+/// The caller's loop, over at least one row. As a function of its own it has all the registers, and
 /// the compiler knows that nothing changes what its reference parameters point to.
 #[inline(never)]
 fn lend_each<E>(
@@ -93,7 +93,9 @@ fn lend_each<E>(
     columns: &[Column],
     each: &mut impl FnMut(RowRef<'_>) -> Result<(), E>,
 ) -> Result<(), E> {
-    for row in rows {
+    // With the first row done apart, the loop starts with the caller's sums in registers.
+    each(RowRef::new(forescan_heap::Row::new(vectors, rows.start), columns))?;
+    for row in rows.start + 1..rows.end {
         each(RowRef::new(forescan_heap::Row::new(vectors, row), columns))?;
     }
     Ok(())

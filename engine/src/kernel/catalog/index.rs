@@ -166,8 +166,7 @@ impl IndexState {
         let (name, method, key) = (&self.name, self.definition.method, self.definition.key_text());
         Error::invalid(format!(
             "the {method} index {name:?}, which is {key}, finds only whole keys: look up a value for \
-             each of its columns, or use a B-tree index to scan a range, a part of a key, all keys, \
-             or by conditions alone"
+             each of its columns, or use a B-tree index to scan a range, a part of a key or all keys"
         ))
     }
 
