@@ -68,9 +68,8 @@ impl Shortcut {
             // If the left neighbour has split since, its upper half lies in between, or has even
             // been merged into the last batch's leaf.
             (origin, Target::Below(_)) => {
-                node.right() == origin
-                    && self.merges == merges
-                    && (self.is_next || begins_earlier()?)
+                let is_linked = node.right() == origin && self.merges == merges;
+                is_linked && (self.is_next || begins_earlier()?)
             }
         })
     }
