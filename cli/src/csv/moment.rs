@@ -124,9 +124,11 @@ fn read_date(text: &str, year_may_be_last: bool) -> Option<[Option<Date>; 2]> {
 /// Reads `31 Jan 2024`, `31-Jan-2024` or `January 31, 2024`.
 fn read_named_month(text: &str, day_first: bool) -> Option<Date> {
     let text = text.to_ascii_lowercase().replace(['-', '.', ',', '/'], " ");
-    let text = if text.contains("september") { text } else { text.replace("sept", "sep") };
-    let formats = if day_first { ["%d %b %Y", "%d %B %Y"] } else { ["%b %d %Y", "%B %d %Y"] };
-    let date = formats.iter().find_map(|format| Date::strptime(format, &text).ok())?;
+    let name = text.trim_matches(|c: char| !c.is_alphabetic());
+    let short_text = text.replacen(name, name.get(..3)?, 1);
+    let date = Date::strptime(if day_first { "%d %b %Y" } else { "%b %d %Y" }, short_text).ok()?;
+    // Any beginning of the month's name will do, such as `Sept`.
+    let is_named = date.strftime("%B").to_string().to_ascii_lowercase().starts_with(name);
     // `%d` would take the first digits of the year in `May 2024`.
-    text.ends_with(&format!("{:04}", date.year())).then_some(date)
+    (is_named && text.ends_with(&format!("{:04}", date.year()))).then_some(date)
 }

@@ -111,6 +111,7 @@ fn dates_are_read_unless_the_day_and_month_could_swap() {
         "20240131",
         "31 Jan 2024",
         "31-JAN-2024",
+        "31 Januar 2024",
         "January 31, 2024",
         "31JAN2024",
         "31.01.2024",
