@@ -61,6 +61,7 @@ impl PendingRead {
     }
 
     /// The memory that the missing bytes go to.
+    #[allow(dead_code, reason = "only io_uring needs it, which not every target has")]
     pub(crate) fn unfilled(&mut self) -> Slices<'_> {
         slices_after(&mut self.read.buffers, self.filled)
     }
