@@ -137,10 +137,8 @@ impl Pool {
     }
 
     fn stop_on_failure(&self, outcome: forescan_aio::Result<()>) -> Result<()> {
-        if let (Err(error), Some(log)) = (&outcome, self.log())
-            && !error.is_failed_open()
-        {
-            log.stop(error.to_string());
+        if let (Err(error), Some(log)) = (&outcome, self.log()) {
+            log.stop_if_in_doubt(error);
         }
         Ok(outcome?)
     }

@@ -192,6 +192,13 @@ impl Wal {
         self.stop_cause.get_or_init(|| cause);
     }
 
+    /// Stops the log because a file operation has failed, unless that only failed to open the file.
+    pub fn stop_if_in_doubt(&self, error: &forescan_aio::Error) {
+        if !error.is_failed_open() {
+            self.stop(error.to_string());
+        }
+    }
+
     /// Whether the log has stopped.
     pub fn is_stopped(&self) -> bool {
         self.stop_cause.get().is_some()
@@ -295,7 +302,7 @@ impl Wal {
 
     fn stop_on_failure<T>(&self, outcome: Result<T>) -> Result<T> {
         outcome.inspect_err(|error| match error {
-            Error::Io(error) if error.is_failed_open() => {}
+            Error::Io(error) => self.stop_if_in_doubt(error),
             error => self.stop(error.to_string()),
         })
     }

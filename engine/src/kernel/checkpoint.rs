@@ -59,12 +59,7 @@ impl Storage {
         let log = self.wal();
         log.check_running()?;
         next.next_file = self.next_file.load(Relaxed);
-        if let Err(error) = next.write(self.disk(), self.folder()) {
-            if !error.is_failed_open() {
-                log.stop(error.to_string());
-            }
-            return Err(error.into());
-        }
+        next.write(self.disk(), self.folder()).inspect_err(|error| log.stop_if_in_doubt(error))?;
         *current = next;
         Ok(())
     }
