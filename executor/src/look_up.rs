@@ -1,6 +1,7 @@
 //! Looks up one key, with no ring and no look-ahead: for `get`, updates and unique checks.
 
 use std::cell::Cell;
+use std::thread::LocalKey;
 
 use forescan_bufmgr::{Demand, PinSet, Result, ScanIo, Tid, pause};
 use forescan_heap::{Chunk, Fetch, FetchPlan, Layout, RowTest};
@@ -9,8 +10,20 @@ use forescan_index::{Batch, KeyRange, Load, Search};
 use crate::Index;
 
 thread_local! {
-    /// Kept from one look-up to the next, so that a look-up allocates nothing.
     static BATCHES: Cell<Option<Box<[Batch; 2]>>> = const { Cell::new(None) };
+}
+
+/// Lends `work` a value that is kept from one call on this thread to the next, so that a look-up
+/// allocates nothing.
+#[inline]
+pub fn with_spare<S: Default, T>(
+    spare: &'static LocalKey<Cell<S>>,
+    work: impl FnOnce(&mut S) -> T,
+) -> T {
+    let mut value = spare.try_with(Cell::take).unwrap_or_default();
+    let outcome = work(&mut value);
+    let _ = spare.try_with(|kept| kept.set(value));
+    outcome
 }
 
 impl Index {
@@ -22,37 +35,37 @@ impl Index {
         range: KeyRange<'_>,
         mut examine: impl FnMut(Tid, &mut Vec<Tid>) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
-        let mut batches = BATCHES.try_with(Cell::take).ok().flatten().unwrap_or_default();
-        let [batch, last] = &mut *batches;
-        let (mut answer, mut dead, mut is_first) = (None, Vec::new(), true);
-        while answer.is_none() && !range.is_empty() {
-            let previous = (!is_first).then_some(&*last);
-            let from = previous.and_then(|previous| previous.rest.as_deref());
-            let search = Search { range, from, previous, ..Search::default() };
-            batch.clear();
-            let mut _awaited;
-            while let Load::Missing(page) =
-                self.method.next_batch(pins, &search, batch, &mut |_| Ok(()))?
-            {
-                _awaited = pins.pin(self.method.file(), page)?;
-            }
-            pause::point("probe: before the heap");
-            for &tid in batch.tids() {
-                answer = examine(tid, &mut dead)?;
-                if answer.is_some() {
+        with_spare(&BATCHES, |batches| {
+            let [batch, last] = &mut **batches.get_or_insert_default();
+            let (mut answer, mut dead, mut is_first) = (None, Vec::new(), true);
+            while answer.is_none() && !range.is_empty() {
+                let previous = (!is_first).then_some(&*last);
+                let from = previous.and_then(|previous| previous.rest.as_deref());
+                let search = Search { range, from, previous, ..Search::default() };
+                batch.clear();
+                let mut _awaited;
+                while let Load::Missing(page) =
+                    self.method.next_batch(pins, &search, batch, &mut |_| Ok(()))?
+                {
+                    _awaited = pins.pin(self.method.file(), page)?;
+                }
+                pause::point("probe: before the heap");
+                for &tid in batch.tids() {
+                    answer = examine(tid, &mut dead)?;
+                    if answer.is_some() {
+                        break;
+                    }
+                }
+                self.method.kill_items(pins, batch, &mut dead);
+                if batch.rest.is_none() || answer.is_some() {
                     break;
                 }
+                dead.clear();
+                std::mem::swap(batch, last);
+                is_first = false;
             }
-            self.method.kill_items(pins, batch, &mut dead);
-            if batch.rest.is_none() || answer.is_some() {
-                break;
-            }
-            dead.clear();
-            std::mem::swap(batch, last);
-            is_first = false;
-        }
-        let _ = BATCHES.try_with(|kept| kept.set(Some(batches)));
-        Ok(answer)
+            Ok(answer)
+        })
     }
 
     /// Fetches the first visible row in `range` into an empty chunk, and says where its version is.

@@ -5,11 +5,11 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use forescan_bufmgr::Tid;
+use forescan_executor::with_spare;
 use forescan_heap::{Chunk, Datum, Field, Layout};
 
 use crate::api::database::WeakDatabase;
 use crate::kernel::catalog::{Shape, TableState};
-use crate::kernel::look_up::with_spare;
 use crate::{Column, Error, Index, IndexBuilder, Pages, Record, Result, Row, RowRef};
 use crate::{Schema, TypedRow};
 

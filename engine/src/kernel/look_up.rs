@@ -2,10 +2,9 @@
 
 use std::cell::Cell;
 use std::ops::Bound;
-use std::thread::LocalKey;
 
 use forescan_bufmgr::{Demand, PinSet, ScanIo, Tid};
-use forescan_executor::Ranges;
+use forescan_executor::{Ranges, with_spare};
 use forescan_heap::{Chunk, CommandId, Fetch, FetchPlan, Field, Layout};
 use forescan_heap::{OwnScans, Snapshot, Snapshots, Viewer};
 use parking_lot::Mutex;
@@ -17,19 +16,6 @@ use crate::{Result, ValueRef};
 
 thread_local! {
     static RANGES: Cell<Ranges> = Cell::default();
-}
-
-/// Lends `work` a value that is kept from one call on this thread to the next, so that a look-up
-/// allocates nothing.
-#[inline]
-pub(crate) fn with_spare<S: Default, T>(
-    spare: &'static LocalKey<Cell<S>>,
-    work: impl FnOnce(&mut S) -> T,
-) -> T {
-    let mut value = spare.try_with(Cell::take).unwrap_or_default();
-    let outcome = work(&mut value);
-    let _ = spare.try_with(|kept| kept.set(value));
-    outcome
 }
 
 /// Who is looking, and for which columns of which table.

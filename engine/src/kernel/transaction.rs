@@ -23,6 +23,7 @@ pub(crate) use commit::Transactions;
 pub use conflict::ConflictReport;
 use conflict::Loss;
 use forescan_bufmgr::{FileId, PinSet, Tid};
+use forescan_executor::with_spare;
 use forescan_heap::{Chunk, CommandId, Field, Layout, OwnScans, Viewer, Xid};
 use forescan_index::KeyRange;
 pub(crate) use operation::Old;
@@ -34,7 +35,7 @@ use turns::Priority;
 use super::Storage;
 use super::catalog::{IndexState, TableState};
 use super::key_set::KeySet;
-use super::look_up::{LookUp, with_spare};
+use super::look_up::LookUp;
 use super::records::RowCounts;
 use crate::{Durability, Error, Isolation, Result};
 
