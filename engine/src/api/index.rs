@@ -40,7 +40,7 @@ impl<R> Index<R> {
 
     /// The columns of its key, in order.
     pub fn key_columns(&self) -> &[Column] {
-        &self.state.columns[..self.state.codec.key_len]
+        &self.state.columns[..self.state.codec().key_len]
     }
 
     /// The index's pages, to bring them into the cache or drop them from it.

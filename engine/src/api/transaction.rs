@@ -196,7 +196,7 @@ impl Transaction {
         self.enter(index.table(), Some(index))?;
         let (table, index) = (index.table().state(), index.state());
         ensure!(
-            index.definition.is_unique && key.values().count() >= index.codec.key_len,
+            index.definition.is_unique && key.values().count() >= index.codec().key_len,
             "many rows may have this key in index {:?}: give the whole key of a unique index, or use \
              update_all or delete_all",
             index.name

@@ -59,7 +59,7 @@ impl Storage {
         spill_folder: &Path,
         task: &'static str,
     ) -> Result<Entries<'a, impl FnMut() + use<'a>>> {
-        let columns = index.codec.columns.iter().map(|key| key.column).collect();
+        let columns = index.codec().columns.iter().map(|key| key.column).collect();
         let mut scan = self.scan_all(table, columns, snapshot.clone());
         let mut sorter = Sorter::new(self.disk(), spill_folder, self.settings.work_memory);
         let rows = table.rows.load(Relaxed);
@@ -122,7 +122,7 @@ impl Uniqueness<'_> {
         if !self.index.index.capabilities.returns_keys {
             return self.check_by_rows(entry);
         }
-        match self.index.codec.unique_prefix(entry) {
+        match self.index.codec().unique_prefix(entry) {
             Some(length) if self.repeats(&entry[..length]) => Err(self.index.duplicate(entry)),
             _ => Ok(()),
         }
@@ -147,7 +147,7 @@ impl Uniqueness<'_> {
         let rows = self.storage.look_up(&pins, self.snapshot, self.table, &shape.layout, &[]);
         for tid in self.unread.take().into_iter().chain([tid]) {
             if let Some(key) = rows.key_at(self.index, tid)?
-                && self.index.codec.unique_prefix(&key).is_some()
+                && self.index.codec().unique_prefix(&key).is_some()
                 && let Some(twin) = self.true_keys.replace(key)
             {
                 return Err(self.index.duplicate(&twin));

@@ -44,11 +44,11 @@ pub(super) fn of_key(index: &IndexState, key: &[u8]) -> String {
 /// The value of the index's nth column, which begins at `start`, and the length of its encoding. One
 /// that was cut short is completed: a number with zeros, which keeps its place among whole keys.
 fn value_at(index: &IndexState, place: usize, key: &[u8], start: usize) -> Option<(String, usize)> {
-    let (column, coding) = (&index.columns[place], index.codec.columns[place]);
+    let (column, coding) = (&index.columns[place], index.codec().columns[place]);
     let ends_in_ones = coding.descending && matches!(coding.kind, Kind::Text | Kind::Bytes);
     let completed = [key, &[if ends_in_ones { 0xFF } else { 0 }; size_of::<i128>()]].concat();
     let (mut values, mut encoded) = (Vector::new(coding.kind), Vec::new());
-    index.codec.decode(place, &completed, &mut values).ok()?;
+    index.codec().decode(place, &completed, &mut values).ok()?;
     let value = ValueRef::from_datum(values.get(0), column.ty());
     // Completing can make up a value that does not exist, such as a date in month 0.
     coding.encode(column.datum(value).ok()?, &mut encoded);

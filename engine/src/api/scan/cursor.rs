@@ -62,7 +62,7 @@ impl Cursor {
     pub fn seek(&mut self, key: impl Key) -> Result<()> {
         let Some(index) = &self.0.context.index else { return Ok(()) };
         let mut bytes = Vec::new();
-        for (column, value) in index.codec.columns.iter().zip(index.datums(key.values())?) {
+        for (column, value) in index.codec().columns.iter().zip(index.datums(key.values())?) {
             if value == forescan_heap::Datum::Null && !column.nullable {
                 return Err(Error::invalid(
                     "cannot seek to NULL in a column that does not allow it",

@@ -87,8 +87,8 @@ impl<L> Scan<L> {
         };
         let key = on.into_iter().map(|name| place(name.as_ref())).collect::<Result<Vec<_>>>()?;
         let index = request.index("the inner side of a join")?;
-        check_key_len(key.len(), index.codec.key_len)?;
-        if !index.index.capabilities.is_ordered && key.len() < index.codec.key_len {
+        check_key_len(key.len(), index.codec().key_len)?;
+        if !index.index.capabilities.is_ordered && key.len() < index.codec().key_len {
             return Err(index.needs_whole_key());
         }
         check_same_types(key.iter().map(|&place| &columns[place]), &index.columns)?;
@@ -127,9 +127,9 @@ impl<L> Scan<L> {
             self.request.ordered_index("a merge join")?,
             inner.request.ordered_index("a merge join")?,
         );
-        check_key_len(key_columns, left.codec.key_len.min(right.codec.key_len))?;
+        check_key_len(key_columns, left.codec().key_len.min(right.codec().key_len))?;
         check_same_types(left.columns[..key_columns].iter(), &right.columns)?;
-        let mut pairs = left.codec.columns.iter().zip(&right.codec.columns).take(key_columns);
+        let mut pairs = left.codec().columns.iter().zip(&right.codec().columns).take(key_columns);
         if pairs.any(|(left, right)| left.descending != right.descending)
             || self.request.reverse
             || inner.request.reverse

@@ -203,7 +203,7 @@ impl ScanSpec {
         if index.index.capabilities.is_ordered || has_prefix || self.bounds.is_some() {
             return None;
         }
-        let key_columns = index.codec.columns[..index.codec.key_len].iter();
+        let key_columns = index.codec().columns[..index.codec().key_len].iter();
         key_columns.map(|key| Condition::value_of(&self.conditions, key.column)).collect()
     }
 
@@ -214,7 +214,7 @@ impl ScanSpec {
         if let Some(Part::Keys(part)) = &self.part {
             ranges.clone_from(part);
         } else if let Some(key) = self.key_in_conditions(index) {
-            ranges.push(&index.codec.columns, &key, [Bound::Unbounded; 2]);
+            ranges.push(&index.codec().columns, &key, [Bound::Unbounded; 2]);
         } else {
             let (values, ends) =
                 self.prefixes.as_ref().map_or((&[][..], &[0][..]), |(values, ends)| (values, ends));

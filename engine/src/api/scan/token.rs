@@ -47,7 +47,7 @@ fn identity(database: u64, index: &IndexState) -> u32 {
 impl Token {
     pub(super) fn new(database: u64, index: &IndexState, entry: &[u8]) -> Self {
         // An update may move a row, so where the key is enough, the TID is left out.
-        let unique = index.codec.unique_prefix(entry).filter(|_| index.definition.is_unique);
+        let unique = index.codec().unique_prefix(entry).filter(|_| index.definition.is_unique);
         Self {
             index: identity(database, index),
             key: entry[..unique.unwrap_or(entry.len())].to_vec(),

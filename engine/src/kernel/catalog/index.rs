@@ -23,7 +23,6 @@ pub(crate) struct IndexState {
     pub(crate) definition: IndexDefinition,
     /// The key's columns, then the included ones.
     pub(crate) columns: Vec<Column>,
-    pub(crate) codec: KeyCodec,
     pub(crate) index: Arc<Index>,
     /// As [`IndexEntry::seed`].
     seed: u64,
@@ -55,13 +54,17 @@ impl IndexState {
             name,
             definition,
             columns,
-            index: Arc::new(Index::new(method, codec.clone())),
-            codec,
+            index: Arc::new(Index::new(method, codec)),
             seed,
             created_at,
             dropped_at: NEVER.into(),
             unique_locks: [const { Mutex::new(()) }; _],
         })
+    }
+
+    #[inline]
+    pub(crate) fn codec(&self) -> &KeyCodec {
+        &self.index.codec
     }
 
     #[inline]
@@ -104,7 +107,8 @@ impl IndexState {
     ) -> Result<()> {
         let prefix = self.datums(prefix)?;
         let has_bounds = !matches!(bounds, [Bound::Unbounded, Bound::Unbounded]);
-        if !self.index.capabilities.is_ordered && (has_bounds || prefix.len() < self.codec.key_len)
+        if !self.index.capabilities.is_ordered
+            && (has_bounds || prefix.len() < self.codec().key_len)
         {
             return Err(self.needs_whole_key());
         }
@@ -113,7 +117,7 @@ impl IndexState {
             false => Some([Bound::Unbounded; 2]),
         };
         match bounds {
-            Some(bounds) => ranges.push(&self.codec.columns, &prefix, bounds),
+            Some(bounds) => ranges.push(&self.codec().columns, &prefix, bounds),
             None => ranges.push_empty(),
         }
         Ok(())
@@ -127,7 +131,7 @@ impl IndexState {
         key: &mut Vec<u8>,
     ) -> Result<Encoded> {
         let start = key.len();
-        let encoded = self.codec.encode(value, key);
+        let encoded = self.codec().encode(value, key);
         Error::check_size(key.len() - start, self.index.capabilities.longest_key, || {
             format!(
                 "the size in bytes of an entry of index {:?} (its values, plus 1 for each text or \
@@ -154,7 +158,7 @@ impl IndexState {
     /// The key's nth column, for which a value has been given.
     #[inline]
     fn key_column(&self, place: usize) -> Result<&Column> {
-        self.columns[..self.codec.key_len].get(place).ok_or_else(|| {
+        self.columns[..self.codec().key_len].get(place).ok_or_else(|| {
             let (name, key) = (&self.name, self.definition.key_text());
             Error::invalid(format!("too many values for the key of index {name:?}, which is {key}"))
         })
@@ -180,9 +184,9 @@ impl IndexState {
     /// An entry's key, as `column = value, …`.
     pub(crate) fn describe(&self, entry: &[u8]) -> Option<String> {
         let mut parts = Vec::new();
-        for (place, column) in self.columns[..self.codec.key_len].iter().enumerate() {
+        for (place, column) in self.columns[..self.codec().key_len].iter().enumerate() {
             let mut values = Vector::new(column.ty().kind());
-            self.codec.decode(place, entry, &mut values).ok()?;
+            self.codec().decode(place, entry, &mut values).ok()?;
             let length = values.get(0).as_bytes().map_or(0, <[u8]>::len);
             parts.push(match ValueRef::from_datum(values.get(0), column.ty()) {
                 // A key of a hash index can be megabytes long, which no message should be.

@@ -229,7 +229,7 @@ fn encode_keys(
         let mut encode = |row: &[Datum<'_>]| -> Result<_> {
             let start = buffer.len();
             let encoded = (!row.is_empty())
-                .then(|| index.encode(|place| row[index.codec.columns[place].column], buffer))
+                .then(|| index.encode(|place| row[index.codec().columns[place].column], buffer))
                 .transpose()?;
             Ok((start..buffer.len(), encoded.and_then(|encoded| encoded.unique_prefix)))
         };
