@@ -41,6 +41,15 @@ impl HeapSelection {
         Self { indexes: Some(Arc::new(selection)), conditions, memory, ..Self::default() }
     }
 
+    pub(crate) fn page_range(&self) -> Range<u32> {
+        self.pages.clone().unwrap_or(0..u32::MAX)
+    }
+
+    /// Whether the scan needs nothing of a row but that it is visible.
+    fn skips_heap(&self, plan: &Plan) -> bool {
+        plan.columns.is_empty() && self.conditions.is_empty()
+    }
+
     /// The bitmap, which for indexes means reading them. Later pages hold nothing that a scan could see.
     pub(crate) fn bitmap(&self, builder: &mut BitmapBuilder<'_>) -> Result<Arc<Bitmap>> {
         Ok(match (&self.bitmap, &self.indexes) {
@@ -186,16 +195,16 @@ impl Progress {
     fn next_batch(&mut self, fixed: &Fixed) -> Result<Option<PageNo>> {
         let (plan, pins) = (&fixed.plan, &fixed.pins);
         let file = plan.table.rows.file();
-        let skips_heap = plan.columns.is_empty() && self.selection.conditions.is_empty();
+        let skips_heap = self.selection.skips_heap(plan);
         if self.tour.is_none() {
             let (io, searches) = (&mut self.io, &mut self.searches);
             let mut builder = BitmapBuilder { plan, pins, io, wants_vm_bits: skips_heap, searches };
             self.bitmap = self.selection.bitmap(&mut builder)?;
         }
         let Self { bitmap, batch, .. } = self;
-        let tour = self.tour.get_or_insert_with(|| {
-            bitmap.tour(self.selection.pages.clone().unwrap_or(0..u32::MAX), plan.direction)
-        });
+        let tour = self
+            .tour
+            .get_or_insert_with(|| bitmap.tour(self.selection.page_range(), plan.direction));
         batch.tids.clear();
         batch.vm.clear();
         (batch.next, batch.needs_recheck) = (0, false);
@@ -269,7 +278,7 @@ impl Progress {
     fn wait_for<'a>(&mut self, fixed: &'a Fixed, page: PageNo) -> Result<Pin<'a>> {
         let (pins, file) = (&fixed.pins, fixed.plan.table.rows.file());
         if self.fetch.stream.note_miss(pins.pool(), &mut self.io, file, page) {
-            let all = self.selection.pages.clone().unwrap_or(0..u32::MAX);
+            let all = self.selection.page_range();
             let rest = match fixed.plan.direction {
                 Direction::Forward => page.0..all.end,
                 Direction::Backward => all.start..page.0.saturating_add(1),
@@ -305,7 +314,7 @@ impl Progress {
         };
         let scan_position =
             self.batch.tids.get(self.batch.next).map_or(0, |tid| position_of(tid.page, plan));
-        let skips_heap = plan.columns.is_empty() && self.selection.conditions.is_empty();
+        let skips_heap = self.selection.skips_heap(plan);
         while intake.has_room() {
             let Some(visit) = tour.peek(&self.bitmap) else { return intake.issue(Stop::End) };
             let position = position_of(visit.page, plan);

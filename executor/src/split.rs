@@ -93,7 +93,7 @@ impl HeapSelection {
             wants_vm_bits: true,
             searches: &mut searches,
         })?;
-        let Range { start, end } = self.pages.clone().unwrap_or(0..u32::MAX);
+        let Range { start, end } = self.page_range();
         let (mut sample, mut tour) =
             (Sample::new(parts), bitmap.tour(start..end, Direction::Forward));
         while let Some(visit) = tour.peek(&bitmap) {

@@ -41,7 +41,8 @@ impl Fetch {
     ) -> Copied {
         run.keep_pages(pages.len());
         let mut rows = Rows::new();
-        let are_all_plain = find_rows(plan, run, pages, &mut rows);
+        let needs_headers = !pages.iter().all(|page| page.is_all_visible());
+        let are_all_plain = find_rows(plan, run, pages, needs_headers, &mut rows);
         if pages.len() * 2 > run.len {
             // The rows are scattered, so the next chunk's pages are asked for while these arrive.
             for tid in run.tids[run.len..].iter().take(MOST_PAGES) {
@@ -53,7 +54,7 @@ impl Fetch {
         let first = run.first_item;
         chunk.origins.extend(first as u16..(first + run.len) as u16);
         let mut items = run.len;
-        if !are_all_plain || !pages.iter().all(|page| page.is_all_visible()) {
+        if !are_all_plain || needs_headers {
             items = self.keep_visible(plan, run, pages, &mut rows, &mut chunk.origins);
         }
         if let Some(unreadable) = test_and_copy(plan, &mut rows, chunk) {
@@ -129,9 +130,9 @@ fn find_rows<'p>(
     plan: &FetchPlan<'_>,
     run: &TidRun<'_>,
     pages: &[HeapPage<'p>],
+    needs_headers: bool,
     rows: &mut Rows<'p>,
 ) -> bool {
-    let needs_headers = !pages.iter().all(|page| page.is_all_visible());
     let before_row = if needs_headers { VERSION_HEADER } else { 0 };
     let reach = plan.fields.iter().map(|field| field.reach()).max().unwrap_or(0);
     let mut are_all_plain = true;
