@@ -56,7 +56,7 @@ impl Storage {
 
     /// Flushes deferred commits, and finishes the reads that dropped scans have left behind. It waits
     /// for no other upkeep, and tries again as soon after a failure as after a success.
-    fn keep_log(&self) {
+    fn tend_log(&self) {
         let log = self.wal();
         while self.alarm.sleep(&self.alarm.closing_bell, PERIOD) {
             let is_due = log.durable() < self.transactions.last_commit() || log.backlog() > 1 << 20;
@@ -70,7 +70,7 @@ impl Storage {
         }
     }
 
-    fn keep_files(&self) {
+    fn tend_files(&self) {
         let is_due = || !self.is_stopped() && self.checkpoint_urgency() >= Urgency::Due;
         let mut period = PERIOD;
         while self.alarm.sleep(&self.alarm.bell, period) {
@@ -85,7 +85,7 @@ impl Storage {
         }
     }
 
-    fn keep_tables(&self) {
+    fn tend_tables(&self) {
         let is_due = |urgency| urgency >= Urgency::Due;
         while self.alarm.sleep(&self.alarm.bell, PERIOD) {
             self.vacuum_where_due(self.tables().iter().map(|table| &**table), is_due);
@@ -96,9 +96,9 @@ impl Storage {
     pub(crate) fn start_threads(self: &Arc<Self>) -> Result<Vec<JoinHandle<()>>> {
         type Job = fn(&Storage);
         let jobs: [(&str, Job); 3] = [
-            ("forescan-log", Self::keep_log),
-            ("forescan-files", Self::keep_files),
-            ("forescan-vacuum", Self::keep_tables),
+            ("forescan-log", Self::tend_log),
+            ("forescan-files", Self::tend_files),
+            ("forescan-vacuum", Self::tend_tables),
         ];
         let wanted = if self.settings.background && !self.settings.read_only {
             2 + usize::from(self.settings.auto_vacuum)
