@@ -6,6 +6,7 @@ pub mod lab;
 
 use forescan::{Builder, Database};
 use forescan_aio::sim::SimDisk;
+use forescan_bufmgr::pause;
 
 /// The folder of a database on a simulated disk.
 pub const FOLDER: &str = "/db";
@@ -24,6 +25,13 @@ pub fn seeds(quick: u64) -> std::ops::Range<u64> {
         Some(seed) => seed..seed + 1,
         None => 0..setting("FORESCAN_SEEDS").unwrap_or(quick),
     }
+}
+
+/// How many times `work` pins a page.
+pub fn pins_for<T>(work: impl FnOnce() -> T) -> u64 {
+    let before = pause::pins_taken();
+    work();
+    pause::pins_taken() - before
 }
 
 /// Asserts that `check` finds nothing wrong, and that no page is left pinned.

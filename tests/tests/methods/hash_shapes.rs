@@ -1,6 +1,7 @@
 //! How a hash index grows and shrinks, and what that costs in pages.
 
 use forescan_bufmgr::{PageNo, pause};
+use forescan_tests::pins_for;
 
 use crate::rig::{HASH, Rig};
 
@@ -8,12 +9,6 @@ fn kind_of_root(rig: &Rig) -> String {
     let pins = rig.pins();
     let root = pins.pin(rig.index.file(), PageNo(1)).unwrap();
     rig.index.describe(&root.read(), PageNo(1), &|_| String::new()).unwrap().0
-}
-
-fn pins_for<T>(work: impl FnOnce() -> T) -> u64 {
-    let before = pause::pins_taken();
-    work();
-    pause::pins_taken() - before
 }
 
 #[test]

@@ -5,9 +5,9 @@
 use forescan::{Durability, Error, Scan};
 use forescan_aio::sim::{Fault, Operation, PowerLoss};
 use forescan_bufmgr::pause;
-use forescan_tests::assert_sound;
+use forescan_tests::{assert_sound, pins_for};
 
-use crate::rig::{Rig, WIDE, ids, interrupt, pins_for, scale};
+use crate::rig::{Rig, WIDE, ids, interrupt, scale};
 
 const DIRECTIONS: [fn(Scan) -> Scan; 2] = [|scan| scan, Scan::reverse];
 

@@ -2,9 +2,9 @@
 //! proportion. `--nocapture` shows the costs.
 
 use forescan::{Result, Transaction};
-use forescan_tests::{assert_sound, seeds};
+use forescan_tests::{assert_sound, pins_for, seeds};
 
-use crate::rig::{Rig, name, number, pins_for, row};
+use crate::rig::{Rig, name, number, row};
 
 type Rewrite = fn(&Rig, &mut Transaction, i64) -> Result<()>;
 

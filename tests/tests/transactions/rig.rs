@@ -136,13 +136,6 @@ pub fn scale(variable: &str, quick: i64) -> i64 {
     std::env::var(variable).map_or(quick, |text| text.parse().expect("a number"))
 }
 
-/// How many times `work` pins a page.
-pub fn pins_for<T>(work: impl FnOnce() -> T) -> u64 {
-    let before = pause::pins_taken();
-    work();
-    pause::pins_taken() - before
-}
-
 /// Runs `work`, and `interruption` when that reaches the pause point, as it must.
 pub fn interrupt<A, B: 'static>(
     work: impl FnOnce() -> A,

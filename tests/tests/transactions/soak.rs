@@ -12,9 +12,9 @@ use std::sync::Mutex;
 
 use forescan::{Database, Index, Row, Snapshot, Table};
 use forescan_aio::sim::SimDisk;
-use forescan_tests::{FOLDER, assert_sound, builder, seeds};
+use forescan_tests::{FOLDER, assert_sound, builder, pins_for, seeds};
 
-use crate::rig::{pins_for, scale};
+use crate::rig::scale;
 
 const ACCOUNTS: u64 = 3000;
 const BALANCE: i64 = 100;
