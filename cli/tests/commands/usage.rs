@@ -89,3 +89,20 @@ fn the_demo_compares_each_scan_and_cleans_up() {
     assert_eq!(out.lines().filter(|line| line.ends_with('x')).count(), 8, "{out}");
     assert!(shell.files(".").is_empty());
 }
+
+/// As on macOS. The filter stays with the thread that sets it, and passes to its children.
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[test]
+fn the_demo_runs_where_the_os_cache_cannot_be_dropped() {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, TargetArch};
+
+    let calls = [(libc::SYS_fadvise64, Vec::new())].into();
+    let unsupported = SeccompAction::Errno(libc::ENOSYS as u32);
+    let filter = SeccompFilter::new(calls, SeccompAction::Allow, unsupported, TargetArch::x86_64);
+    let filter = BpfProgram::try_from(filter.unwrap()).unwrap();
+    let demo = std::thread::spawn(move || {
+        seccompiler::apply_filter(&filter).unwrap();
+        the_demo_compares_each_scan_and_cleans_up();
+    });
+    demo.join().unwrap();
+}
