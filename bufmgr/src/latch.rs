@@ -3,7 +3,6 @@
 //! Logging cannot fail and does no I/O, so a change is never left half made. Callers do everything
 //! that can fail before their first edit.
 
-use std::cell::Cell;
 use std::ops::{Deref, Range};
 
 use forescan_aio::Buffer;
@@ -13,11 +12,6 @@ use crate::page::{self, as_page, as_page_mut};
 use crate::redo::{self, Edits};
 use crate::sync::{RwLockReadGuard, RwLockWriteGuard};
 use crate::{Page, PageMut, Pin, Pool};
-
-thread_local! {
-    /// Lent to each write latch in turn, so that logging allocates nothing.
-    static SPARE_EDITS: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
-}
 
 /// Keeps a page's bytes still.
 pub struct ReadLatch<'a>(pub(crate) RwLockReadGuard<'a, Buffer>);
@@ -47,9 +41,7 @@ struct Edited<'l> {
 impl<'a> WriteLatch<'a> {
     #[inline]
     pub(crate) fn new(pin: &'a Pin<'a>, bytes: RwLockWriteGuard<'a, Buffer>) -> Self {
-        let mut edits = Edits::default();
-        edits.encoded = SPARE_EDITS.try_with(Cell::take).unwrap_or_default();
-        Self { pin, bytes, edits }
+        Self { pin, bytes, edits: Edits::default() }
     }
 
     /// The pin under the latch.
@@ -73,7 +65,6 @@ impl<'a> WriteLatch<'a> {
     }
 
     /// Logs this page's edits as a record of their own.
-    #[inline]
     pub fn log(&mut self) {
         let pin = self.pin;
         if !self.edits.is_empty() {
@@ -96,26 +87,29 @@ impl<'a> WriteLatch<'a> {
     }
 
     fn edited(&mut self) -> Edited<'_> {
-        self.edits.encode_puts(as_page(&self.bytes));
         Edited { pin: self.pin, page: as_page_mut(&mut self.bytes), edits: &mut self.edits }
     }
 }
 
+#[inline(always)]
 fn log(pool: &Pool, edited: &mut [Edited<'_>]) {
     let log = pool.log().expect("only a database with a log is changed");
     // Dirty before logged: a checkpoint that starts after the record must find the page.
     edited.iter().for_each(|edited| edited.pin.frame.set_dirty(true));
-    let lsn = log.append_brief(|record, redo_point| {
-        record.push(redo::PAGE_RECORD);
-        for Edited { pin, page, edits } in &*edited {
-            // The first change since a checkpoint logs a full-page image, as a crash may tear it.
-            let full_page_image = page::lsn(page) <= redo_point;
-            let _start = record.len();
-            edits.encode(pin.id(), page, full_page_image, record);
-            #[cfg(debug_assertions)]
-            edits.assert_reproduces(&record[_start..], page);
-        }
-    });
+    let lsn = log.append_brief(
+        #[inline(always)]
+        |record, redo_point| {
+            record.push(redo::PAGE_RECORD);
+            for Edited { pin, page, edits } in &*edited {
+                // The first change since a checkpoint logs a full-page image, as a crash may tear it.
+                let full_page_image = page::lsn(page) <= redo_point;
+                let _start = record.len();
+                edits.encode(pin.id(), page, full_page_image, record);
+                #[cfg(debug_assertions)]
+                edits.assert_reproduces(&record[_start..], page);
+            }
+        },
+    );
     for Edited { page, edits, .. } in edited {
         page::set_lsn(page, lsn);
         edits.clear();
@@ -162,10 +156,7 @@ impl PageMut for WriteLatch<'_> {
 impl Drop for WriteLatch<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.edits.is_empty() {
-            let spare = std::mem::take(&mut self.edits.encoded);
-            let _ = SPARE_EDITS.try_with(|kept| kept.set(spare));
-        } else {
+        if !self.edits.is_empty() {
             // Only a panic gets here. The half-made change must never reach the disk, and no
             // page is written once the log has stopped.
             page::set_lsn(as_page_mut(&mut self.bytes), page::HALF_MADE);

@@ -13,10 +13,10 @@
 //! compares no log positions: it applies every record, in order. [`replay`] does so at once,
 //! and [`Pause::apply`](crate::Pause::apply) leaves it until each page is needed.
 
-use std::ops::Range;
+mod edits;
 
-use arrayvec::ArrayVec;
-use bytes::{Buf, BufMut};
+use bytes::Buf;
+pub(crate) use edits::Edits;
 
 use crate::page::{self, as_page_mut};
 use crate::{FileId, Lsn, PAGE_SIZE, Page, PageId, PageMut, PageNo};
@@ -30,175 +30,8 @@ const PUT: u8 = 1;
 const SHIFT: u8 = 2;
 const ZERO: u8 = 3;
 const SPARSE_PUT: u8 = 128;
-/// Short puts are mostly numbers, and numbers are mostly zeros.
-const LONGEST_SPARSE_PUT: usize = 127;
 
 pub(crate) const MALFORMED: &str = "a log record that changes it is malformed";
-
-/// The edits to one page since it was last logged.
-#[derive(Default)]
-pub(crate) struct Edits {
-    pub(crate) encoded: Vec<u8>,
-    /// The bytes that have been put since those edits. Puts that touch join here, so many rows on one
-    /// page make as few edits as one does.
-    put: ArrayVec<Range<u16>, 6>,
-    full_page_image: bool,
-    /// The page before the edits, to check that redo would reproduce them.
-    #[cfg(debug_assertions)]
-    pub(crate) before: Option<Box<Page>>,
-}
-
-fn edit_header(code: u8, at: usize, length: usize) -> [u8; 5] {
-    let ([a, b], [c, d]) = ((at as u16).to_le_bytes(), (length as u16).to_le_bytes());
-    [code, a, b, c, d]
-}
-
-impl Edits {
-    #[inline]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.put.is_empty() && self.encoded.is_empty() && !self.full_page_image
-    }
-
-    #[inline(always)]
-    fn push(&mut self, code: u8, at: usize, length: usize, operand: &[u8]) {
-        if length > 0 {
-            self.encoded.extend_from_slice(&edit_header(code, at, length));
-            self.encoded.extend_from_slice(operand);
-        }
-    }
-
-    /// Notes that some bytes of `page` have been overwritten.
-    #[inline(always)]
-    pub(crate) fn put(&mut self, page: &Page, bytes: Range<usize>) {
-        let (start, end) = (bytes.start as u16, bytes.end as u16);
-        if let Some(known) = self.put.iter_mut().find(|put| put.start <= end && start <= put.end) {
-            *known = known.start.min(start)..known.end.max(end);
-        } else {
-            if self.put.is_full() {
-                self.encode_puts(page);
-            }
-            self.put.push(start..end);
-        }
-    }
-
-    /// Encodes the bytes that have been put. It must come before any other kind of edit to `page`.
-    pub(crate) fn encode_puts(&mut self, page: &Page) {
-        for put in self.put.take() {
-            let (at, bytes) = (put.start.into(), &page[put.start.into()..put.end.into()]);
-            if bytes.len() > 2 * LONGEST_SPARSE_PUT {
-                self.push(PUT, at, bytes.len(), bytes);
-                continue;
-            }
-            for (part, bytes) in bytes.chunks(LONGEST_SPARSE_PUT).enumerate() {
-                self.put_sparse(at + part * LONGEST_SPARSE_PUT, bytes);
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn put_sparse(&mut self, at: usize, bytes: &[u8]) {
-        let [low, high] = (at as u16).to_le_bytes();
-        let header = [SPARSE_PUT + bytes.len() as u8, low, high];
-        if bytes.len() < 8 {
-            // So few bytes are not worth looking through, and the mask says that all follow.
-            self.encoded.extend_from_slice(&[header[0], low, high, (1 << bytes.len()) - 1]);
-            return self.encoded.extend_from_slice(bytes);
-        }
-        self.encoded.extend_from_slice(&header);
-        let (groups, rest) = bytes.as_chunks::<8>();
-        groups.iter().for_each(|group| self.put_group(group));
-        if !rest.is_empty() {
-            self.put_group(rest);
-        }
-    }
-
-    /// Appends the mask of up to 8 bytes, and those that are not 0.
-    #[inline(always)]
-    fn put_group(&mut self, group: &[u8]) {
-        if group == [0; 8] {
-            return self.encoded.push(0);
-        }
-        let (mut out, mut end, mut mask) = ([0; 16], 1, 0);
-        // A zero is written too, and then written over. That needs no branch.
-        for (bit, &byte) in group.iter().enumerate() {
-            out[end % 16] = byte;
-            end += usize::from(byte != 0);
-            mask |= u8::from(byte != 0) << bit;
-        }
-        out[0] = mask;
-        let start = self.encoded.len();
-        self.encoded.extend_from_slice(&out);
-        self.encoded.truncate(start + end);
-    }
-
-    pub(crate) fn shift(&mut self, from: Range<usize>, to: usize) {
-        self.push(SHIFT, from.start, from.len(), &(to as u16).to_le_bytes());
-    }
-
-    pub(crate) fn zero(&mut self, range: Range<usize>) {
-        self.push(ZERO, range.start, range.len(), &[]);
-    }
-
-    pub(crate) fn clear(&mut self) {
-        self.encoded.clear();
-        self.full_page_image = false;
-        #[cfg(debug_assertions)]
-        self.before.take();
-    }
-
-    pub(crate) fn replace_all(&mut self) {
-        self.full_page_image = true;
-    }
-
-    /// Appends this page's part of a record. `page` is the page after the edits, all of them encoded.
-    pub(crate) fn encode(
-        &self,
-        id: PageId,
-        page: &Page,
-        full_page_image: bool,
-        record: &mut Vec<u8>,
-    ) {
-        record.put_u32_le(id.file().0);
-        record.put_u32_le(id.page().0);
-        record.put_u16_le(0);
-        let start = record.len();
-        if full_page_image || self.full_page_image || self.encoded.len() > PAGE_SIZE {
-            let hole = longest_zero_run(page);
-            record.push(RESET);
-            for part in [0..hole.start, hole.end..PAGE_SIZE] {
-                record.put_slice(&edit_header(PUT, part.start, part.len()));
-                record.put_slice(&page[part]);
-            }
-        } else {
-            record.put_slice(&self.encoded);
-        }
-        let length = (record.len() - start) as u16;
-        record[start - 2..start].copy_from_slice(&length.to_le_bytes());
-    }
-
-    /// Checks, as a page is logged, that redo would turn `before` into `after`.
-    #[cfg(debug_assertions)]
-    pub(crate) fn assert_reproduces(&self, mut encoded: &[u8], after: &Page) {
-        let mut page = *self.before.as_deref().expect("an edited page was copied first");
-        let applied = next_page(&mut encoded).and_then(|(.., edits)| apply(edits, &mut page));
-        assert!(applied.is_some() && page == *after, "redo does not reproduce the page");
-    }
-}
-
-/// Usually a page's free space, which its image leaves out.
-fn longest_zero_run(page: &Page) -> Range<usize> {
-    const STEP: usize = 32;
-    let (mut longest, mut start) = (0..0, 0);
-    for (index, block) in page.as_chunks::<STEP>().0.iter().enumerate() {
-        let end = (index + 1) * STEP;
-        if *block != [0; STEP] {
-            start = end;
-        } else if end - start > longest.len() {
-            longest = start..end;
-        }
-    }
-    longest
-}
 
 fn next_page<'r>(record: &mut &'r [u8]) -> Option<(FileId, PageNo, &'r [u8])> {
     let file = FileId(record.try_get_u32_le().ok()?);

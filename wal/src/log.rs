@@ -24,7 +24,7 @@ use crate::writer::Writer;
 use crate::{Error, Lsn, Result};
 
 /// Records are written out once this many bytes are waiting. That is enough to make a write cheap, and
-/// little enough to stay in the processor's cache.
+/// little enough to stay in the processor's cache. While the log is busy, twice as many may wait.
 const BACKLOG_BYTES: u64 = 1 << 20;
 
 /// How long a commit that has been appended waits for a segment that cannot be opened.
@@ -100,12 +100,12 @@ impl Wal {
 
     /// Like [`append`](Self::append), for a record that may be [brief](record). It then does not say
     /// how far the log was durable, so this is for changes to pages, and never for a commit.
-    #[inline]
+    #[inline(always)]
     pub fn append_brief(&self, encode: impl FnOnce(&mut Vec<u8>, Lsn)) -> Lsn {
         self.append_framed(true, encode)
     }
 
-    #[inline]
+    #[inline(always)]
     fn append_framed(&self, may_be_brief: bool, encode: impl FnOnce(&mut Vec<u8>, Lsn)) -> Lsn {
         let mut tail = self.tail.lock();
         let Tail { bytes, whole, redo_point } = &mut *tail;
@@ -201,6 +201,10 @@ impl Wal {
 
     #[cold]
     fn write_backlog(&self) -> Result<()> {
+        // Another thread has the turn, and the backlog can grow a little rather than wait for it.
+        if self.backlog() <= 2 * BACKLOG_BYTES && self.output.lock().is_none() {
+            return Ok(());
+        }
         if let Some(mut turn) = self.take_turn(|| self.backlog() <= BACKLOG_BYTES)? {
             let start = turn.writer.position();
             self.write_tail(&mut turn)?;

@@ -94,7 +94,7 @@ pub fn encode(payload: &[u8], start: Lsn, durable: Lsn, salt: Salt) -> Vec<u8> {
 }
 
 /// Appends a record that has only its tag and length, and returns the length of its payload.
-#[inline]
+#[inline(always)]
 pub(crate) fn frame(
     bytes: &mut Vec<u8>,
     may_be_brief: bool,

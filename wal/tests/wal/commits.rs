@@ -2,7 +2,9 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::mpsc;
 use std::thread;
+use std::time::Duration;
 
 use forescan_aio::sim::{Fault, Operation, PowerLoss};
 use forescan_aio::{Disk, Options};
@@ -84,6 +86,27 @@ fn opening_a_cleanly_closed_log_writes_nothing() {
     assert_eq!((records.len(), wal.end()), (0, end));
     assert_eq!(sim.io_points_of(Operation::CHANGES), changes);
     assert!(sim.io_points() - points <= 10);
+}
+
+#[test]
+fn a_backlog_waits_for_another_threads_sync_only_once_it_has_doubled() {
+    let (sim, wal, _) = create(LARGE);
+    let (hold, (sender, backlogs)) = (sim.hold_syncs("log-"), mpsc::channel());
+    thread::scope(|scope| {
+        scope.spawn(|| commit(&wal, b"leader"));
+        hold.wait_for_blocked(1);
+        scope.spawn(|| {
+            for _ in 0..3 {
+                append(&wal, &vec![1; 700 << 10]);
+                wal.relieve().unwrap();
+                sender.send(wal.backlog() >> 10).unwrap();
+            }
+        });
+        let next = || backlogs.recv_timeout(Duration::from_secs(60)).ok();
+        let during = [next(), next(), backlogs.recv_timeout(Duration::from_millis(50)).ok()];
+        hold.release();
+        assert_eq!((during, next()), ([Some(700), Some(1400), None], Some(0)));
+    });
 }
 
 #[test]
