@@ -2,12 +2,17 @@
 //!
 //! An entry that suits its leaf's layout is added in place. Otherwise the leaf is packed afresh with
 //! it, and if that leaves too little room, the leaf is split and the insert starts again.
+//!
+//! Ids and times arrive in order, and all go to the last leaf. While they do, single inserts skip the
+//! descent.
 
-use forescan_bufmgr::{At, Lsn, PinSet, Result, WriteLatch};
+use std::sync::atomic::Ordering::Relaxed;
+
+use forescan_bufmgr::{At, Lsn, PageNo, PinSet, Result, WriteLatch};
 use forescan_index::{Load, NewEntry};
 
 use crate::leaf::{self, Insertion};
-use crate::node::{Node, Target};
+use crate::node::{Node, RIGHT_AT, Target, link};
 use crate::search::Descent;
 use crate::split::Need;
 use crate::{BTree, ROOT};
@@ -23,8 +28,14 @@ impl BTree {
         prefix: usize,
         reusable_up_to: &dyn Fn() -> Lsn,
     ) -> Result<bool> {
+        if let Some(has_twin) = self.add_to_last_leaf(pins, entry, prefix) {
+            return Ok(has_twin);
+        }
         for _ in 0..MOST_ATTEMPTS {
             let insertion = self.write_page_of(pins, entry, 0, |latch| {
+                if link(latch, RIGHT_AT).is_none() {
+                    self.last_leaf.store(latch.pin().page().0, Relaxed);
+                }
                 let insertion = leaf::insert(latch, entry, prefix);
                 latch.log();
                 insertion.at(latch.pin())
@@ -38,6 +49,22 @@ impl BTree {
             }
         }
         Err(self.file.corrupt(ROOT, "splitting makes no room"))
+    }
+
+    /// As [`add`](Self::add), or `None` if the entry needs a descent after all.
+    #[inline]
+    fn add_to_last_leaf(&self, pins: &PinSet, entry: &[u8], prefix: usize) -> Option<bool> {
+        let page = Some(self.last_leaf.load(Relaxed)).filter(|&page| page != 0)?;
+        let pin = pins.try_pin(&self.file, PageNo(page))?;
+        let mut latch = pin.write();
+        let has_twin = leaf::insert_if_last(&mut latch, entry, prefix);
+        latch.log();
+        // Damage is left for the descent to report, as it concerns only this leaf's keys.
+        let has_twin = has_twin.ok().flatten();
+        if has_twin.is_none() {
+            self.last_leaf.store(0, Relaxed);
+        }
+        has_twin
     }
 
     /// One descent, one latch and one log record serve all the entries that the first one's leaf takes.

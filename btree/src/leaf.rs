@@ -38,7 +38,7 @@ mod tests;
 use std::ops::Range;
 
 pub(crate) use census::{Census, longest_high_key, repack};
-pub(crate) use edit::{Insertion, insert, insert_neighbours, remove};
+pub(crate) use edit::{Insertion, insert, insert_if_last, insert_neighbours, remove};
 use forescan_bufmgr::Damage;
 use forescan_index::{Direction, First, Items, KeyBuf, compare, split_entry};
 use packed::Packed;

@@ -49,6 +49,7 @@ mod upcoming;
 mod vacuum;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 use dead_leaves::DeadLeaves;
 use forescan_bufmgr::{Damage, Lsn, Page, PageNo, PagedFile, PinSet, Pool, Result, Tid};
@@ -69,6 +70,8 @@ pub struct BTree {
     dead_leaves: Mutex<DeadLeaves>,
     /// Pages that are marked deleted, and are not on the free list yet.
     unlisted: Mutex<Vec<PageNo>>,
+    /// The last leaf, if the latest single insert went there, and else 0. It is a hint, checked at each use.
+    last_leaf: AtomicU32,
 }
 
 impl BTree {
@@ -87,6 +90,7 @@ impl BTree {
             vacuuming: Mutex::default(),
             dead_leaves: Mutex::default(),
             unlisted: Mutex::default(),
+            last_leaf: AtomicU32::new(0),
         }
     }
 }

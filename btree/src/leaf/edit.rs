@@ -62,6 +62,25 @@ pub(crate) fn insert(page: &mut impl LeafMut, entry: &[u8], prefix: usize) -> Ch
     Ok(Insertion::Done { has_twin })
 }
 
+/// Like [`insert`], on any page of the tree, but only if that is the last leaf, and the entry plainly
+/// belongs and fits there. A leaf does not know where its keys begin, so it must hold a lower one.
+#[inline]
+pub(crate) fn insert_if_last(
+    page: &mut impl PageMut,
+    entry: &[u8],
+    prefix: usize,
+) -> Checked<Option<bool>> {
+    let node = Node::parse(page.page())?;
+    if node.level() > 0 || node.is_deleted() || node.right().is_some() {
+        return Ok(None);
+    }
+    let Some(packed) = Packed::parse(node)? else { return Ok(None) };
+    let Place { index, has_twin, record } = find_place(node, &packed, entry, prefix)?;
+    let Some(record) = record.filter(|_| index > 0) else { return Ok(None) };
+    record.insert(page);
+    Ok(Some(has_twin))
+}
+
 /// As [`AccessMethod::insert_neighbours`](forescan_index::AccessMethod::insert_neighbours), on the leaf
 /// of the first entry.
 pub(crate) fn insert_neighbours(

@@ -268,7 +268,7 @@ pub(super) fn write_layout(page: &mut Page, layout: &Layout<'_>) -> usize {
 }
 
 /// Sets the number of entries, and where the tails begin if that has changed.
-#[inline]
+#[inline(always)]
 pub(super) fn set_bounds(page: &mut impl PageMut, count: usize, tails_at: Option<usize>) {
     match tails_at {
         Some(at) => page.put(COUNT_AT, &(count as u32 | (at as u32) << 16).to_le_bytes()),

@@ -79,7 +79,7 @@ impl<'a, 'k> Probe<'a, 'k> {
     }
 
     /// Makes it the probe of `prefix`, which its key begins with.
-    #[inline]
+    #[inline(always)]
     pub(super) fn shorten_to(&mut self, prefix: &'k [u8]) {
         match prefix.get(self.leaf.layout.template.len()..) {
             Some(rest) if self.suits_template() => self.tie = Tie::Open(rest),

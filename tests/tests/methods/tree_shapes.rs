@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use forescan_bufmgr::PAGE_SIZE;
 use forescan_index::Direction;
-use forescan_tests::seeds;
+use forescan_tests::{pins_for, seeds};
 
 use crate::rig::{Method, Rig};
 
@@ -131,4 +131,28 @@ fn a_scan_that_asks_for_few_items_gets_few_and_goes_on_from_there() {
         }
         assert_eq!(rows, Vec::from_iter(0..5000));
     }
+}
+
+#[test]
+fn keys_that_arrive_in_order_skip_the_descent() {
+    const ROWS: u32 = 10_000;
+    let rig = Rig::new(Method::BTree(0), 64, []);
+    let pins = pins_for(|| (0..ROWS).for_each(|row| _ = rig.insert(row, row)));
+    assert!(pins < u64::from(ROWS) * 11 / 10, "{pins}");
+    assert!(!rig.insert(ROWS, ROWS) && rig.insert(ROWS, ROWS + 1), "a twin is still noticed");
+    rig.check();
+}
+
+#[test]
+fn a_key_that_comes_late_goes_to_its_own_leaf_and_not_to_the_last() {
+    // Short keys, so that a late one can suit the last leaf's layout.
+    let (rig, mut random) = (Rig::new(Method::BTree(0), 64, []), Rng::with_seed(1));
+    for row in 0..20_000 {
+        rig.insert(if row % 3 == 0 { random.u32(..=row) } else { row }, row);
+        if row % 5000 == 4000 {
+            // The last leaf is emptied, and pages are freed and used again.
+            rig.bulk_delete(|dead| dead > row - 3000);
+        }
+    }
+    rig.check();
 }
