@@ -3,7 +3,7 @@
 use std::ops::Bound;
 
 use forescan_heap::Datum;
-use forescan_index::{KeyRange, increment, increment_in_place};
+use forescan_index::{KeyRange, compare, increment, increment_in_place};
 use smallvec::SmallVec;
 
 use crate::KeyColumn;
@@ -118,6 +118,23 @@ impl Ranges {
         self.spans.push([low, high, self.bytes.len()]);
     }
 
+    /// Like [`push_prefix`](Self::push_prefix), but lengthens the last range if that ends at `prefix`. So
+    /// consecutive ids that differ only in their last byte share a range.
+    #[inline]
+    pub fn push_or_join_prefix(&mut self, prefix: &[u8]) {
+        match self.spans.last_mut() {
+            Some([_, high, end])
+                if *high < *end
+                    && *end == self.bytes.len()
+                    && compare(&self.bytes[*high..], prefix).is_eq() =>
+            {
+                increment(&mut self.bytes, *high);
+                *end = self.bytes.len();
+            }
+            _ => self.push_prefix(prefix),
+        }
+    }
+
     /// The memory that the ranges take.
     pub fn size(&self) -> usize {
         self.bytes.len() + size_of_val(&self.spans[..])
@@ -144,15 +161,18 @@ impl Ranges {
         }
         let Self { bytes, spans } = self;
         let low = |span: &[usize; 3]| &bytes[span[0]..span[1]];
-        let high = |span: &[usize; 3]| (span[1] == span[2], &bytes[span[1]..span[2]]);
-        spans.retain(|span| (false, low(span)) < high(span));
-        spans.sort_unstable_by(|a, b| low(a).cmp(low(b)).then(high(b).cmp(&high(a))));
-        spans.dedup_by(|later, earlier| high(later) <= high(earlier));
+        let high = |span: &[usize; 3]| &bytes[span[1]..span[2]];
+        let by_high = |a: &_, b: &_| {
+            high(a).is_empty().cmp(&high(b).is_empty()).then_with(|| compare(high(a), high(b)))
+        };
+        spans.retain(|span| high(span).is_empty() || compare(low(span), high(span)).is_lt());
+        spans.sort_unstable_by(|a, b| compare(low(a), low(b)).then_with(|| by_high(b, a)));
+        spans.dedup_by(|later, earlier| by_high(later, earlier).is_le());
         // Each now ends after the one before, so an overlap is cured by starting where that ends.
         for index in 1..spans.len() {
             let ([_, earlier_high, earlier_end], [low, high, end]) =
                 (spans[index - 1], spans[index]);
-            if bytes[low..high] < bytes[earlier_high..earlier_end] {
+            if compare(&bytes[low..high], &bytes[earlier_high..earlier_end]).is_lt() {
                 let start = bytes.len();
                 bytes.extend_from_within(earlier_high..earlier_end);
                 bytes.extend_from_within(high..end);

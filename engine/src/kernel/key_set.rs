@@ -14,31 +14,39 @@ const MOST_BYTES: usize = 2 << 20;
 #[derive(Default)]
 pub(crate) struct KeySet {
     parts: SmallVec<[(FileId, Ranges); 3]>,
+    /// The memory that the parts take.
+    size: usize,
     /// The size at which to coarsen next, if beyond the bound: a set of many parts cannot shrink.
     next_coarsening: usize,
 }
 
 impl KeySet {
-    #[inline]
-    fn part(&mut self, file: FileId) -> &mut Ranges {
-        if self.size() > MOST_BYTES.max(self.next_coarsening) {
+    #[inline(always)]
+    fn add_with(&mut self, file: FileId, push: impl FnOnce(&mut Ranges)) {
+        if self.size > MOST_BYTES.max(self.next_coarsening) {
             self.coarsen();
         }
-        let index = self.parts.iter().position(|(id, _)| *id == file).unwrap_or_else(|| {
-            self.parts.push((file, Ranges::default()));
-            self.parts.len() - 1
-        });
-        &mut self.parts[index].1
+        let index = self.parts.iter().position(|(id, _)| *id == file);
+        let index = index.unwrap_or_else(|| self.add_part(file));
+        let ranges = &mut self.parts[index].1;
+        self.size -= ranges.size();
+        push(ranges);
+        self.size += ranges.size();
+    }
+
+    #[inline(never)]
+    fn add_part(&mut self, file: FileId) -> usize {
+        self.parts.push((file, Ranges::default()));
+        self.parts.len() - 1
     }
 
     pub(crate) fn add(&mut self, file: FileId, range: KeyRange<'_>) {
-        self.part(file).push_range(range);
+        self.add_with(file, |ranges| ranges.push_range(range));
     }
 
     /// Adds every entry that begins with `key`.
-    #[inline]
     pub(crate) fn add_key(&mut self, file: FileId, key: &[u8]) {
-        self.part(file).push_prefix(key);
+        self.add_with(file, |ranges| ranges.push_or_join_prefix(key));
     }
 
     /// Adds all of another set. Like any addition, it undoes [`seal`](Self::seal).
@@ -50,7 +58,7 @@ impl KeySet {
 
     #[inline]
     pub(crate) fn size(&self) -> usize {
-        self.parts.iter().map(|(_, ranges)| ranges.size()).sum()
+        self.size
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -60,8 +68,14 @@ impl KeySet {
     /// Sorts the set, for [`meets`](Self::meets).
     pub(crate) fn seal(&mut self) {
         self.parts.iter_mut().for_each(|(_, ranges)| ranges.normalize());
+        self.measure();
     }
 
+    fn measure(&mut self) {
+        self.size = self.parts.iter().map(|(_, ranges)| ranges.size()).sum();
+    }
+
+    #[cold]
     fn coarsen(&mut self) {
         self.seal();
         for (_, ranges) in &mut self.parts {
@@ -72,25 +86,20 @@ impl KeySet {
             }
             *ranges = coarse;
         }
-        self.next_coarsening = 2 * self.size();
+        self.measure();
+        self.next_coarsening = 2 * self.size;
     }
 
-    /// Where two sealed sets have a key in common, if they do: the index, and the start of the range
-    /// of `other` that has it.
-    pub(crate) fn meets<'o>(&self, other: &'o Self) -> Option<(FileId, &'o [u8])> {
-        for (file, mine) in &self.parts {
-            let Some((_, theirs)) = other.parts.iter().find(|(id, _)| id == file) else { continue };
+    /// Where two sealed sets have a key in common, if they do: the index, and where what they share begins.
+    pub(crate) fn meets<'a>(&'a self, other: &'a Self) -> Option<(FileId, &'a [u8])> {
+        self.parts.iter().find_map(|(file, mine)| {
+            let (_, theirs) = other.parts.iter().find(|(id, _)| id == file)?;
             // The longer list is the one to search.
-            let met = if mine.len() < theirs.len() {
-                mine.iter().find_map(|range| first_overlap(theirs, range))
-            } else {
-                theirs.iter().find(|&range| first_overlap(mine, range).is_some())
-            };
-            if let Some(range) = met {
-                return Some((*file, range.low));
-            }
-        }
-        None
+            let [short, long] =
+                if mine.len() < theirs.len() { [mine, theirs] } else { [theirs, mine] };
+            let common = |range| Some(first_overlap(long, range)?.low.max(range.low));
+            Some((*file, short.iter().find_map(common)?))
+        })
     }
 }
 
@@ -117,6 +126,17 @@ mod tests {
         assert_eq!(set_of(1, [255]).meets(&set_of(1, [9, 3, 255])), met);
         assert_eq!(set_of(1, [9, 3, 255]).meets(&set_of(1, [2, 4, 8, 10, 256])), None);
         assert_eq!(set_of(1, [3]).meets(&set_of(2, [3])), None);
+    }
+
+    #[test]
+    fn a_run_of_keys_takes_a_range_for_each_256_and_claims_no_other() {
+        let run = set_of(1, 250..520);
+        assert_eq!(run.parts[0].1.len(), 3);
+        for key in 240..530 {
+            let (one, bytes) = (set_of(1, [key]), key.to_be_bytes());
+            let met = (250..520).contains(&key).then_some((FileId(1), &bytes[..]));
+            assert_eq!([run.meets(&one), one.meets(&run)], [met; 2]);
+        }
     }
 
     #[test]

@@ -65,6 +65,19 @@ fn each_kind_of_conflict_reports_its_table_and_key() {
 }
 
 #[test]
+fn a_conflict_within_a_run_of_ids_names_the_very_key_and_one_beside_it_is_none() {
+    for (read, key) in [(15, Some("id = 15")), (19, Some("id = 19")), (20, None), (9, None)] {
+        let rig = Rig::new([1], 0);
+        let mut tx = rig.db.begin().unwrap();
+        assert_eq!(tx.get(&rig.by_id, read).unwrap(), None);
+        rig.set(&mut tx, 1, 0).unwrap();
+        rig.insert(10..20);
+        let report = tx.commit().err().map(|_| rig.db.last_conflict().unwrap().key.unwrap());
+        assert_eq!(report.as_deref(), key);
+    }
+}
+
+#[test]
 fn an_open_transaction_is_checked_exactly_against_twenty_thousand_commits() {
     let rig = Rig::with([2, 4], 0, |settings| settings.durability(Durability::Deferred));
     rig.table.drop_index("by_name").unwrap();

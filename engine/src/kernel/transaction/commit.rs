@@ -83,7 +83,7 @@ struct Written {
 pub(super) struct Refusal {
     /// None if the catalog has changed.
     pub(super) winner: Option<Xid>,
-    /// The table, or the index and the key in it that the winner wrote.
+    /// The table, or the index and the key at which its reads meet the winner's writes.
     pub(super) file: FileId,
     pub(super) key: Vec<u8>,
 }

@@ -24,7 +24,8 @@ pub struct ConflictReport {
     /// The table.
     pub table: String,
     /// The row's key in one of the table's indexes, as `column = value, …`. There is none if the
-    /// table has no index, if all of it was read, or if the catalog changed.
+    /// table has no index, if all of it was read, or if the catalog changed. Where either
+    /// transaction had very many keys, it may be one nearby, or none.
     pub key: Option<String>,
     /// How many times the closure had run by then; 1 for a transaction from
     /// [`Database::begin`](crate::Database::begin).
