@@ -326,6 +326,7 @@ impl Heap {
     }
 
     /// Whether the page has `bytes` of room, after pruning if that may help.
+    #[inline(always)]
     fn make_room(
         &self,
         writer: &Writer<'_>,

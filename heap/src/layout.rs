@@ -79,7 +79,14 @@ impl Layout {
 
     /// Replaces `row` with the encoding of one value for each column, each of that column's kind.
     pub fn encode(&self, values: &[Datum<'_>], row: &mut Vec<u8>) {
-        encode(&self.fields, values, row);
+        row.clear();
+        self.append(values, row);
+    }
+
+    /// Like [`encode`](Self::encode), but the row goes after what `rows` holds.
+    #[inline]
+    pub fn append(&self, values: &[Datum<'_>], rows: &mut Vec<u8>) {
+        encode(&self.fields, values, rows);
     }
 
     /// Reads one of this layout's [`fields`](Self::fields) from a row of any age.
@@ -115,16 +122,16 @@ impl Layout {
     }
 }
 
-fn encode(fields: &[Field], values: &[Datum<'_>], row: &mut Vec<u8>) {
+fn encode(fields: &[Field], values: &[Datum<'_>], rows: &mut Vec<u8>) {
     let (label, cells_end) = Field::label_and_end(fields);
-    row.clear();
-    row.resize(cells_end, 0);
-    row[..Label::SIZE].copy_from_slice(&label.to_bytes());
+    let start = rows.len();
+    rows.resize(start + cells_end, 0);
+    rows[start..][..Label::SIZE].copy_from_slice(&label.to_bytes());
     let mut has_long_values = false;
     for (field, value) in fields.iter().zip(values) {
-        let cell = &mut row[field.offset()..];
+        let cell = &mut rows[start + field.offset()..];
         match (*value, field.kind) {
-            (Datum::Null, _) => field.set_null(row),
+            (Datum::Null, _) => field.set_null(&mut rows[start..]),
             (Datum::Word(word), Kind::Bool) => cell[0] = word as u8,
             (Datum::Word(word), Kind::I32) => {
                 cell[..4].copy_from_slice(&(word as u32).to_le_bytes())
@@ -132,7 +139,7 @@ fn encode(fields: &[Field], values: &[Datum<'_>], row: &mut Vec<u8>) {
             (Datum::Word(word), _) => cell[..8].copy_from_slice(&word.to_le_bytes()),
             (Datum::Wide(wide), _) => cell[..16].copy_from_slice(&wide.to_le_bytes()),
             (Datum::Text(_) | Datum::Bytes(_), _) => match value.as_bytes() {
-                Some(bytes) if bytes.len() <= SHORT_VALUE => append(row, *field, bytes),
+                Some(bytes) if bytes.len() <= SHORT_VALUE => append(rows, start, *field, bytes),
                 _ => has_long_values = true,
             },
         }
@@ -140,23 +147,24 @@ fn encode(fields: &[Field], values: &[Datum<'_>], row: &mut Vec<u8>) {
     if has_long_values {
         for (field, value) in fields.iter().zip(values) {
             if let Some(bytes) = value.as_bytes().filter(|bytes| bytes.len() > SHORT_VALUE) {
-                append(row, *field, bytes);
+                append(rows, start, *field, bytes);
             }
         }
     }
 }
 
+/// Adds a text or a byte string to the row that begins at `start`.
 #[inline]
-fn append(row: &mut Vec<u8>, field: Field, bytes: &[u8]) {
-    let start = (row.len() as u32).to_le_bytes();
-    row[field.offset()..][..4].copy_from_slice(&start);
+fn append(rows: &mut Vec<u8>, start: usize, field: Field, bytes: &[u8]) {
+    let offset = ((rows.len() - start) as u32).to_le_bytes();
+    rows[start + field.offset()..][..4].copy_from_slice(&offset);
     let mut length = bytes.len();
     while length >= 0x80 {
-        row.push(length as u8 | 0x80);
+        rows.push(length as u8 | 0x80);
         length >>= 7;
     }
-    row.push(length as u8);
-    row.extend_from_slice(bytes);
+    rows.push(length as u8);
+    rows.extend_from_slice(bytes);
 }
 
 #[cfg(test)]

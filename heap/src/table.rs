@@ -45,17 +45,21 @@ impl Table {
     }
 
     /// Like [`Heap::insert`], for a row that may have to be cut.
+    #[inline(always)]
     fn store<'a>(
         &'a self,
         writer: &mut Writer<'a>,
         row: &[u8],
         followers: &mut &[&[u8]],
     ) -> Result<Tid> {
-        let room = match row.len() {
-            length if length <= LEAST_ROOM_FOR_HEAD || length > MAX_INLINE => MAX_INLINE,
-            length => self.rows.aim(writer, LEAST_ROOM_FOR_HEAD, length)?,
+        let long = match row.len() {
+            length if length <= LEAST_ROOM_FOR_HEAD => None,
+            length if length > MAX_INLINE => self.store_tail(writer, row, MAX_INLINE)?,
+            length => {
+                let room = self.rows.aim(writer, LEAST_ROOM_FOR_HEAD, length)?;
+                self.store_tail(writer, row, room)?
+            }
         };
-        let long = self.store_tail(writer, row, room)?;
         self.rows.insert(writer, new_version(row, &long), followers)
     }
 

@@ -39,6 +39,8 @@ pub(crate) struct TableState {
     shapes: RwLock<Vec<Arc<Shape>>>,
     /// The current shape's `since`, to be read without the lock.
     reshaped_at: AtomicU64,
+    /// How often the current shape has been replaced, for whatever reason.
+    shape_changes: AtomicU64,
     /// Shared by each write of a row; held alone to change the shape, or to check the table. While
     /// an index is being built, it has the place where writers note their rows.
     pub(crate) gate: RwLock<Option<Arc<Arrivals>>>,
@@ -62,6 +64,7 @@ impl TableState {
         Self {
             id,
             reshaped_at: shape.since.into(),
+            shape_changes: AtomicU64::new(0),
             shapes: RwLock::new(vec![Arc::new(shape)]),
             gate: RwLock::new(None),
             upkeep: Mutex::new(()),
@@ -109,8 +112,15 @@ impl TableState {
     pub(crate) fn set_shape(&self, shape: Shape) {
         let mut shapes = self.shapes.write();
         shapes.pop_if(|last| last.since == shape.since);
+        self.shape_changes.fetch_add(1, SeqCst);
         self.reshaped_at.store(shape.since, SeqCst);
         shapes.push(Arc::new(shape));
+    }
+
+    /// A shape that is taken after this call is the current one for as long as the number stays.
+    #[inline]
+    pub(crate) fn shape_changes(&self) -> u64 {
+        self.shape_changes.load(SeqCst)
     }
 
     /// Forgets the shapes that only views before number `oldest` would read.

@@ -115,3 +115,16 @@ fn threads_can_start_up_at_once() {
         assert_eq!(db.open_table("items").unwrap().columns().len(), 4);
     }
 }
+
+#[test]
+fn a_transaction_that_has_written_can_write_a_column_that_is_added_meanwhile() {
+    let (_sim, db) = simulated();
+    let (items, _) = load_items(&db, 0);
+    let mut tx = db.begin().unwrap();
+    tx.insert(&items, &item(1)).unwrap();
+    let wider = db.upgrade_table::<NewItem>("items").unwrap();
+    let red = NewItem { stock: 9, colour: Some("red".into()), ..with_defaults(2) };
+    tx.insert(&wider, &red).unwrap();
+    tx.commit().unwrap();
+    assert_eq!(db.snapshot().scan(&wider).collect().unwrap(), [with_defaults(1), red]);
+}

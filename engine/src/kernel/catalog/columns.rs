@@ -136,7 +136,7 @@ impl Columns {
         Some(Self::new(generations))
     }
 
-    /// Puts `values` into `row` at `positions`, checks the whole, and encodes it.
+    /// Puts `values` into `row` at `positions`, checks the whole, and appends its encoding.
     #[inline]
     pub(crate) fn encode<'v>(
         &self,
@@ -160,7 +160,7 @@ impl Columns {
             size += value.as_bytes().map_or(0, <[u8]>::len);
         }
         Error::check_size(size, crate::MAX_ROW_BYTES, || "the size of a row in bytes".into())?;
-        self.layout.encode(row, encoded);
+        self.layout.append(row, encoded);
         Ok(())
     }
 }

@@ -150,7 +150,7 @@ impl IndexState {
     }
 
     /// As [`KeyCodec::encode`], but refuses a key that is too long.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn encode<'v>(
         &self,
         value: impl Fn(usize) -> Datum<'v>,

@@ -31,6 +31,17 @@ pub(super) struct Target {
     pub(super) shape: Arc<Shape>,
     /// Where to note new rows, if an index is being built.
     pub(super) arrivals: Option<Arc<Arrivals>>,
+    /// As [`TableState::shape_changes`], before `shape` was taken.
+    pub(super) shape_changes: u64,
+}
+
+impl Target {
+    /// Whether it serves a later write to `table`. An index build or a migration would make that write a
+    /// conflict, but an added column does not, and so must be noticed here.
+    #[inline]
+    pub(super) fn is_still(&self, table: &Arc<TableState>) -> bool {
+        Arc::ptr_eq(&self.table, table) && self.shape_changes == table.shape_changes()
+    }
 }
 
 /// A list of changes to one [`Target`]. The ranges in it are places in `bytes`.
@@ -40,7 +51,6 @@ pub(super) struct Changes {
     /// For each index, one for each row.
     keys: Vec<Vec<KeyChange>>,
     bytes: Vec<u8>,
-    last_row: Vec<u8>,
 }
 
 /// An insert, an update or a delete, as there is a new row, an old one, or both.
@@ -106,7 +116,7 @@ impl Changes {
     pub(super) fn push<'v>(
         &mut self,
         tx: &mut TransactionState,
-        Target { table, shape, arrivals }: &Target,
+        Target { table, shape, arrivals, .. }: &Target,
         old: Option<Old<'_>>,
         new: Option<(&[usize], impl Iterator<Item = ValueRef<'v>>)>,
     ) -> Result<()> {
@@ -123,13 +133,12 @@ impl Changes {
             match old {
                 Some(_) => new_values.extend_from_slice(&old_values),
                 None if positions.len() == columns.len() => {
-                    new_values.resize(columns.len(), Datum::Null)
+                    columns.iter().for_each(|_| new_values.push(Datum::Null))
                 }
                 None => new_values.extend(columns.iter().map(Column::default_datum)),
             }
             let values = values.map(shorten);
-            shape.columns.encode(positions, values, &mut new_values, &mut self.last_row)?;
-            self.bytes.extend_from_slice(&self.last_row);
+            shape.columns.encode(positions, values, &mut new_values, &mut self.bytes)?;
         }
         let new = start..self.bytes.len();
         let same_keys = self.push_keys(shape, &old_values, &new_values)?

@@ -12,11 +12,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use arrayvec::ArrayVec;
 use forescan_bufmgr::{Tid, pause};
 use forescan_heap::{Conflict, Writer, Xid};
 use forescan_index::{KeyRange, NewEntry};
 use parking_lot::RwLockReadGuard;
-use smallvec::SmallVec;
 
 use super::changes::{Changes, Target};
 use super::{Old, TransactionState};
@@ -24,8 +24,12 @@ use crate::kernel::catalog::{IndexState, TableState};
 use crate::kernel::index_build::Arrivals;
 use crate::{Error, Result, ValueRef};
 
-/// One item for each row of an operation, which mostly has one.
-type PerRow<T> = SmallVec<[T; 1]>;
+/// The most inserts in one operation. More would save little, and would keep a change of the catalog
+/// or a checkpoint waiting.
+pub(super) const MOST_INSERTS: usize = 256;
+
+/// One item for each row of an operation. It is large, so it is filled where it stands.
+type PerRow<T> = ArrayVec<T, MOST_INSERTS>;
 
 /// What an operation has done.
 #[derive(Default)]
@@ -46,11 +50,19 @@ impl TransactionState {
         old: Option<Old<'_>>,
         new: Option<(&[usize], impl Iterator<Item = ValueRef<'v>>)>,
     ) -> Result<()> {
-        let (target, mut changes) = (self.target(table)?, std::mem::take(&mut self.spare));
-        let pushed = changes.push(self, &target, old, new);
-        let outcome = pushed.and_then(|()| self.operate(&target, &mut changes, 0..1, &mut 0));
+        let mut spare = match self.spare.take() {
+            Some(spare) if spare.0.is_still(table) => spare,
+            Some(mut spare) => {
+                spare.0 = self.target(table)?;
+                spare
+            }
+            None => Box::new((self.target(table)?, Changes::default())),
+        };
+        let (target, changes) = &mut *spare;
+        let pushed = changes.push(self, target, old, new);
+        let outcome = pushed.and_then(|()| self.operate(target, changes, 0..1, &mut 0));
         changes.clear();
-        self.spare = changes;
+        self.spare = Some(spare);
         self.thin_out_references();
         outcome
     }
@@ -58,10 +70,12 @@ impl TransactionState {
     pub(super) fn target(&mut self, table: &Arc<TableState>) -> Result<Target> {
         self.storage.check_not_migrating()?;
         let (gate, _) = self.pass_gate(table)?;
-        Ok(Target { table: table.clone(), shape: table.shape(), arrivals: gate.clone() })
+        let (shape_changes, shape) = (table.shape_changes(), table.shape());
+        Ok(Target { table: table.clone(), shape, arrivals: gate.clone(), shape_changes })
     }
 
     /// Keeps the table's shape still, and gives the table's place among those that are used.
+    #[inline(always)]
     fn pass_gate<'t>(
         &mut self,
         table: &'t Arc<TableState>,
@@ -227,9 +241,10 @@ impl TransactionState {
         let (change, new) = (&changes.rows[rows.start], changes.new_row(rows.start));
         let changed = match change.old {
             None => {
-                let new_rows = PerRow::from_iter(rows.map(|row| changes.new_row(row)));
+                let mut new_rows = PerRow::new();
+                rows.for_each(|row| new_rows.push(changes.new_row(row)));
                 let inserted = shape.heap.insert(writer, &new_rows);
-                roots.extend(writer.new_rows());
+                writer.new_rows().for_each(|root| roots.push(root));
                 return Ok(inserted?);
             }
             Some(old) if new.is_empty() => shape.heap.delete(writer, old)?.map(|()| None),
@@ -253,7 +268,8 @@ impl TransactionState {
         rows: &mut Range<usize>,
     ) -> Result<()> {
         let index = &shape.indexes[number];
-        let entries = PerRow::from_iter(rows.clone().map(|row| changes.entry(row, number)));
+        let mut entries = PerRow::new();
+        rows.clone().for_each(|row| entries.push(changes.entry(row, number)));
         let mut entries = &entries[..];
         while let [first, later @ ..] = entries {
             let mut added = 0;

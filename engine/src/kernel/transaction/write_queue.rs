@@ -23,6 +23,7 @@ use forescan_heap::CommandId;
 use forescan_index::Load;
 
 use super::changes::{Changes, Target};
+use super::operation::MOST_INSERTS;
 use super::{Old, TransactionState};
 use crate::kernel::catalog::TableState;
 use crate::types::value::made_row;
@@ -33,9 +34,6 @@ use crate::{Result, Row, ValueRef};
 const WAIT_PER_ROW: Duration = Duration::from_micros(2);
 /// Fewer reads than this gain too little from being issued together.
 const FEWEST_ROWS: usize = 8;
-/// The most inserts in one operation. More would save little, and would keep a change of the catalog
-/// or a checkpoint waiting.
-const MOST_INSERTS: usize = 256;
 /// The queue is written out once it takes this much memory.
 const MOST_BYTES: usize = 4 << 20;
 /// A round of reads goes down one level. An index with more cold levels has the rest read on demand.
