@@ -19,7 +19,7 @@
 
 use std::collections::VecDeque;
 
-use forescan_aio::{Buffer, Prefaulter, cpu_prefetch, cpu_prefetch_for_later};
+use forescan_aio::{Buffer, Prefaulter, cpu_prefetch};
 
 use crate::frame::{Frame, FrameId, MAX_USAGE, Status};
 use crate::sync::Mutex;
@@ -45,6 +45,56 @@ pub(crate) struct Frames {
     prefaulter: Prefaulter,
     hand: AtomicUsize,
     spare: Mutex<Spare>,
+}
+
+/// What a look-up reads. A loop that has a copy of this keeps it in registers.
+#[derive(Clone, Copy)]
+pub(crate) struct PageTable<'a> {
+    frames: &'a [Frame],
+    buckets: &'a [AtomicU32],
+    first_address: usize,
+}
+
+impl<'a> PageTable<'a> {
+    /// Where a frame's bytes are, for a CPU prefetch.
+    #[inline(always)]
+    pub(crate) fn address(self, id: FrameId) -> usize {
+        self.first_address + id.0 as usize * PAGE_SIZE
+    }
+
+    #[inline(always)]
+    fn bucket_index(self, page: PageId) -> usize {
+        page.spread() & (self.buckets.len() - 1)
+    }
+
+    /// The first frame in the chain of `page`, which is mostly its own. It asks the CPU for that frame.
+    #[inline(always)]
+    pub(crate) fn guess(self, page: PageId) -> Option<FrameId> {
+        let id = self.buckets[self.bucket_index(page)].load(Relaxed).checked_sub(1)?;
+        cpu_prefetch(self.frames.as_ptr().wrapping_add(id as usize).addr());
+        Some(FrameId(id))
+    }
+
+    /// As [`Frames::locate`], with the frame itself.
+    #[inline(always)]
+    pub(crate) fn locate(self, page: PageId) -> Option<(FrameId, &'a Frame)> {
+        self.walk(page, LONGEST_UNLOCKED_WALK)
+    }
+
+    #[inline(always)]
+    fn walk(self, page: PageId, steps: usize) -> Option<(FrameId, &'a Frame)> {
+        let mut link = &self.buckets[self.bucket_index(page)];
+        for _ in 0..steps {
+            // The end of a chain wraps round to no frame.
+            let id = link.load(Acquire).wrapping_sub(1);
+            let frame = self.frames.get(id as usize)?;
+            if frame.page() == page {
+                return Some((FrameId(id), frame));
+            }
+            link = &frame.next;
+        }
+        None
+    }
 }
 
 /// Frames to take before the clock is asked.
@@ -104,54 +154,34 @@ impl Frames {
         (0..self.len() as u32).map(FrameId)
     }
 
-    /// Where a frame's page is in memory, for CPU prefetch.
-    #[inline]
-    pub(crate) fn address(&self, id: FrameId) -> usize {
-        self.first_address + id.0 as usize * PAGE_SIZE
-    }
-
     /// A scan is reading ahead into this frame, and so will soon want the unused ones after it.
     pub(crate) fn prefault_beyond(&self, id: FrameId) {
         self.prefaulter.note_use(id.0 as usize * PAGE_SIZE);
     }
 
+    #[inline(always)]
+    pub(crate) fn table(&self) -> PageTable<'_> {
+        PageTable {
+            frames: &self.frames,
+            buckets: &self.buckets,
+            first_address: self.first_address,
+        }
+    }
+
     #[inline]
     fn bucket_index(&self, page: PageId) -> usize {
-        page.spread() & (self.buckets.len() - 1)
+        self.table().bucket_index(page)
     }
 
     fn partition(&self, page: PageId) -> &Mutex<()> {
         &self.partitions[self.bucket_index(page) % PARTITIONS]
     }
 
-    /// Starts to bring in the cache lines that pinning `page` and reading it at `offsets` will touch.
-    #[inline]
-    pub(crate) fn warm_up(&self, page: PageId, offsets: &[usize]) {
-        if let Some(id) = self.buckets[self.bucket_index(page)].load(Relaxed).checked_sub(1) {
-            cpu_prefetch(self.frames.as_ptr().wrapping_add(id as usize).addr());
-            let page = self.address(FrameId(id));
-            [0].iter().chain(offsets).for_each(|offset| cpu_prefetch_for_later(page + offset));
-        }
-    }
-
-    #[inline]
-    fn walk(&self, page: PageId, steps: usize) -> Option<FrameId> {
-        let mut link = self.buckets[self.bucket_index(page)].load(Acquire);
-        for _ in 0..steps {
-            let id = FrameId(link.checked_sub(1)?);
-            if self[id].page() == page {
-                return Some(id);
-            }
-            link = self[id].next.load(Acquire);
-        }
-        None
-    }
-
     /// The frame of `page`. It is not pinned, so it may be reused at any moment. This takes no
     /// lock, and may miss a page that is there.
     #[inline]
     pub(crate) fn locate(&self, page: PageId) -> Option<FrameId> {
-        self.walk(page, LONGEST_UNLOCKED_WALK)
+        self.table().locate(page).map(|(id, _)| id)
     }
 
     /// Pins the frame of `page`. This takes no lock, and may miss a page that is there.
@@ -164,15 +194,17 @@ impl Frames {
     /// Pins the frame of `page`, if it has one.
     pub(crate) fn find_surely(&self, page: PageId) -> Option<FrameId> {
         let _partition = self.partition(page).lock();
-        self.walk(page, usize::MAX).inspect(|&found| _ = self[found].pin())
+        let (found, frame) = self.table().walk(page, usize::MAX)?;
+        frame.pin();
+        Some(found)
     }
 
     /// Gives `page` the frame `free`, and pins it. If another thread has given the page a frame
     /// meanwhile, that one is pinned instead.
     pub(crate) fn map(&self, page: PageId, free: FrameId) -> FrameId {
         let _partition = self.partition(page).lock();
-        if let Some(found) = self.walk(page, usize::MAX) {
-            self[found].pin();
+        if let Some((found, frame)) = self.table().walk(page, usize::MAX) {
+            frame.pin();
             self.release(free);
             return found;
         }

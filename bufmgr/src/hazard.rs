@@ -23,7 +23,7 @@ use crate::sync::atomic::{AtomicBool, AtomicUsize, fence};
 use crate::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard, thread_local, yield_now};
 
 /// The most pages in one optimistic read.
-pub const MOST_OPTIMISTIC_PAGES: usize = 32;
+pub const MOST_OPTIMISTIC_PAGES: usize = 64;
 
 /// One for each optimistic read under way in the process. A reader that finds none free takes
 /// latches.

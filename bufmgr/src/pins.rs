@@ -23,7 +23,7 @@ use std::time::Duration;
 use crate::frame::{Frame, FrameId, Status};
 use crate::refcounts::PrivateRefcounts;
 use crate::{Error, Page, PageId, PageNo, PagedFile, Pool, ReadLatch, Result};
-use crate::{OpenPage, WriteLatch, cpu_prefetch};
+use crate::{PageFinder, WriteLatch, cpu_prefetch};
 
 /// The pins of one scan or writer.
 pub struct PinSet {
@@ -93,29 +93,10 @@ impl PinSet {
         self.try_pin(file, page).map_or_else(|| self.timing(|| self.pin_missing(file, page)), Ok)
     }
 
-    /// Finds a page that has been [opened](Pin::open), for an
-    /// [`OptimisticRead`](crate::OptimisticRead), and starts to bring its header and its bytes at
-    /// `offsets` into the CPU's cache. Never blocks.
+    /// For looking at pages of `file` without pinning them.
     #[inline(always)]
-    pub fn find_open(
-        &self,
-        file: &PagedFile,
-        page: PageNo,
-        offsets: &[usize],
-    ) -> Option<OpenPage<'_>> {
-        let (frames, id) = (&*self.pool.frames, file.page_id(page));
-        let frame_id = frames.locate(id)?;
-        let frame = Some(&frames[frame_id]).filter(|frame| frame.latch.is_open())?;
-        frame.touch();
-        cpu_prefetch(frames.address(frame_id));
-        offsets.iter().for_each(|offset| cpu_prefetch(frames.address(frame_id) + offset));
-        Some(OpenPage { frame, id })
-    }
-
-    /// Starts to bring into the CPU's cache what pinning a page and reading it at `offsets` needs.
-    #[inline]
-    pub fn warm_up(&self, file: &PagedFile, page: PageNo, offsets: &[usize]) {
-        self.pool.frames.warm_up(file.page_id(page), offsets);
+    pub fn finder(&self, file: &PagedFile) -> PageFinder<'_> {
+        PageFinder { table: self.pool.frames.table(), file: file.id() }
     }
 
     /// Adds a page with the given content to the end of a file, and logs it. `content` is told the
@@ -227,7 +208,7 @@ impl Pin<'_> {
     /// Starts to bring the page's byte at `offset` into the CPU's cache.
     #[inline]
     pub fn warm_up(&self, offset: usize) {
-        cpu_prefetch(self.set.pool.frames.address(self.frame_id) + offset);
+        cpu_prefetch(self.set.pool.frames.table().address(self.frame_id) + offset);
     }
 
     /// The error for damage to this page.

@@ -346,7 +346,7 @@ fn count_slots(
     direction: Direction,
 ) -> Option<Result<u16>> {
     let step = if direction == Direction::Forward { WARM_AHEAD } else { -WARM_AHEAD };
-    pins.warm_up(file, PageNo(page.0.wrapping_add_signed(step)), &SLOTS_AND_PACKING);
+    pins.finder(file).warm_up(PageNo(page.0.wrapping_add_signed(step)), &SLOTS_AND_PACKING);
     let pin = pins.try_pin(file, page)?;
     Some(HeapPage::parse(&pin.read()).at(&pin).map(|page| page.slot_count()))
 }

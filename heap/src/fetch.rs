@@ -41,7 +41,10 @@ pub const MOST_ROWS: usize = 512;
 /// The most pages that are held for one chunk. It is enough for the processor to overlap the cache
 /// misses of scattered rows.
 const MOST_PAGES: usize = MOST_OPTIMISTIC_PAGES;
+/// With pins and latches it holds fewer, as those cost others more.
+const MOST_PINS: usize = 32;
 
+/// It is large, so it is filled where it stands.
 type PerPage<T> = ArrayVec<T, MOST_PAGES>;
 
 /// Says whether a stored row is wanted. It runs while the row's page is held.
@@ -178,12 +181,14 @@ impl Fetch {
         chunk: &mut Chunk,
     ) -> Option<Copied> {
         let (mut open, places) = (PerPage::new(), plan.places_in_page());
+        let finder = plan.pins.finder(plan.table.rows.file());
         run.gather(|tid| {
-            let found = plan.pins.find_open(plan.table.rows.file(), tid.page, &places(tid));
+            let found = finder.find_open(tid.page, &places(tid));
             found.map(|page| open.push(page)).is_some()
         });
         let read = OptimisticRead::of(&open)?;
-        let pages: PerPage<_> = read.pages().map_while(|page| HeapPage::parse(page).ok()).collect();
+        let mut pages = PerPage::new();
+        pages.extend(read.pages().map_while(|page| HeapPage::parse(page).ok()));
         for (index, page) in pages.iter().enumerate() {
             self.tidier.consider(run.pages[index], *page, || open[index].is_dirty());
         }
@@ -200,7 +205,7 @@ impl Fetch {
         chunk: &mut Chunk,
     ) -> Result<Option<Copied>> {
         // A small pool must have frames left for others.
-        let most_pins = (plan.pins.pool().settings().frames / 16).max(1);
+        let most_pins = (plan.pins.pool().settings().frames / 16).clamp(1, MOST_PINS);
         let (mut pins, places) = (PerPage::<Pin<'_>>::new(), plan.places_in_page());
         run.gather(|tid| {
             let has_room = pins.len() < most_pins;
@@ -254,12 +259,12 @@ impl<'a> TidRun<'a> {
     fn gather(&mut self, mut hold: impl FnMut(Tid) -> bool) {
         // A tiny hash table of the pages held. After a collision a page is held twice, which is
         // harmless.
-        let mut recent = [0u8; 64];
+        let mut recent = [0u8; 2 * MOST_PAGES];
         let (mut last_page, mut index, mut taken) = (None, 0, 0);
         self.pages.clear();
         for (&tid, page_of) in self.tids[..self.most].iter().zip(&mut self.page_of) {
             if last_page != Some(tid.page) {
-                let known = &mut recent[tid.page.0 as usize % 64];
+                let known = &mut recent[tid.page.0 as usize % (2 * MOST_PAGES)];
                 if self.pages.get(usize::from(*known)) != Some(&tid.page) {
                     if self.pages.is_full() || !hold(tid) {
                         break;

@@ -288,6 +288,19 @@ impl Field {
         }
     }
 
+    /// The first and the last byte of a packed row that reading the column is likely to need.
+    #[inline]
+    pub(crate) fn packed_reach(self, packing: Packing<'_>) -> [usize; 2] {
+        let first = usize::from(packing.cell(self.cell.into()).end);
+        match self.kind {
+            Kind::Text | Kind::Bytes => [first, first + SHORT_VALUE / 2],
+            Kind::I128 => {
+                [first, usize::from(packing.cell(usize::from(self.cell) + 1).end) + LEAD_IN - 1]
+            }
+            _ => [first, first + LEAD_IN - 1],
+        }
+    }
+
     /// Whether a row is of the field's generation, and was written after its column was added.
     #[inline(always)]
     pub(crate) fn is_in(self, row: Label) -> bool {

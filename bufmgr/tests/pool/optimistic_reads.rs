@@ -12,7 +12,7 @@ use crate::file;
 fn open<'a>(pins: &'a PinSet, file: &PagedFile, page: u32) -> OpenPage<'a> {
     let pin = pins.pin(file, PageNo(page)).unwrap();
     pin.open(&pin.read());
-    pins.find_open(file, PageNo(page), &[]).unwrap()
+    pins.finder(file).find_open(PageNo(page), &[]).unwrap()
 }
 
 fn read_optimistically(pages: &[OpenPage<'_>]) -> Vec<u8> {
@@ -27,7 +27,7 @@ fn an_optimistic_read_ends_at_the_first_page_that_has_been_latched_for_writing()
     assert_eq!((read_optimistically(&pages), pool.pins()), (vec![5, 6, 7], 0));
     drop(pins.pin(&file, PageNo(6)).unwrap().write());
     assert_eq!(read_optimistically(&pages), [5]);
-    assert!(pins.find_open(&file, PageNo(6), &[]).is_none());
+    assert!(pins.finder(&file).find_open(PageNo(6), &[]).is_none());
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn writers_and_evictions_wait_for_an_optimistic_read() {
                 disturb(&PinSet::new(&pool), &file);
                 is_done.store(true, SeqCst);
             });
-            while !is_done.load(SeqCst) && pins.find_open(&file, PageNo(5), &[]).is_some() {
+            while !is_done.load(SeqCst) && pins.finder(&file).find_open(PageNo(5), &[]).is_some() {
                 thread::yield_now();
             }
             // It has closed the page. This is time enough to finish, if it were not waiting.

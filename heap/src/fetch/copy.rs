@@ -9,14 +9,16 @@
 use arrayvec::ArrayVec;
 use forescan_bufmgr::{Damage, Tid, cpu_prefetch};
 
-use super::{Fetch, FetchPlan, MOST_PAGES, MOST_ROWS, TidRun};
-use crate::packing::LEAD_IN;
+use super::{Fetch, FetchPlan, MOST_ROWS, TidRun};
 use crate::row::MALFORMED;
 use crate::version::{VERSION_HEADER, is_plainly_visible};
 use crate::{Chunk, HeapPage, StoredRow, Table, Version};
 
 type Rows<'a> = ArrayVec<StoredRow<'a>, MOST_ROWS>;
 
+/// How many pages of the next chunk are asked for. Pages are aligned alike, so more would push each other
+/// out of the CPU's caches.
+const PAGES_AHEAD: usize = 48;
 /// Replaces the origin of a row that the reader does not see. No real item has so high a number.
 const INVISIBLE: u16 = u16::MAX;
 
@@ -46,9 +48,10 @@ impl Fetch {
         let are_all_plain = find_rows(plan, run, pages, needs_headers, &mut rows);
         if pages.len() * 2 > run.len {
             // The rows are scattered, so the next chunk's pages are asked for while these arrive.
-            let places = plan.places_in_page();
-            for &tid in run.tids[run.len..].iter().take(MOST_PAGES) {
-                plan.pins.warm_up(plan.table.rows.file(), tid.page, &places(tid));
+            let (finder, places) =
+                (plan.pins.finder(plan.table.rows.file()), plan.places_in_page());
+            for &tid in run.tids[run.len..].iter().take(PAGES_AHEAD) {
+                finder.warm_up(tid.page, &places(tid));
             }
         }
 
@@ -156,6 +159,10 @@ fn find_rows<'p>(
 ) -> bool {
     let before_row = if needs_headers { VERSION_HEADER } else { 0 };
     let reach = plan.fields.iter().map(|field| field.reach()).max().unwrap_or(0);
+    // Each page has its own packing, but the first is a good guess at the others.
+    let packed = plan.fields.iter().map(|field| field.packed_reach(pages[0].packing()));
+    let [packed_first, packed_reach] =
+        packed.reduce(|[a, b], [c, d]| [a.min(c), b.max(d)]).unwrap_or_default();
     let mut are_all_plain = true;
     rows.extend(run.tids[..run.len].iter().zip(&run.page_of).map(|(tid, &page)| {
         let Some(row) = pages[usize::from(page)].plain_row(tid.slot) else {
@@ -163,9 +170,8 @@ fn find_rows<'p>(
             return StoredRow::default();
         };
         let start = row.bytes.as_ptr().addr();
-        // Packed cells are seldom more than half as wide.
         let (first, reach) = if row.is_packed() {
-            (start + LEAD_IN, LEAD_IN / 2 + reach / 2)
+            (start + packed_first, packed_reach)
         } else {
             (start - before_row, reach)
         };
