@@ -67,7 +67,7 @@ impl<'a> PageTable<'a> {
         page.spread() & (self.buckets.len() - 1)
     }
 
-    /// The first frame in the chain of `page`, which is mostly its own. It asks the CPU for that frame.
+    /// The first frame in the chain of `page`, which usually holds that page. The CPU is asked for it.
     #[inline(always)]
     pub(crate) fn guess(self, page: PageId) -> Option<FrameId> {
         let id = self.buckets[self.bucket_index(page)].load(Relaxed).checked_sub(1)?;
@@ -85,7 +85,7 @@ impl<'a> PageTable<'a> {
     fn walk(self, page: PageId, steps: usize) -> Option<(FrameId, &'a Frame)> {
         let mut link = &self.buckets[self.bucket_index(page)];
         for _ in 0..steps {
-            // The end of a chain wraps round to no frame.
+            // `END` less one wraps round, to a number that is past the last frame.
             let id = link.load(Acquire).wrapping_sub(1);
             let frame = self.frames.get(id as usize)?;
             if frame.page() == page {

@@ -41,10 +41,10 @@ pub const MOST_ROWS: usize = 512;
 /// The most pages that are held for one chunk. It is enough for the processor to overlap the cache
 /// misses of scattered rows.
 const MOST_PAGES: usize = MOST_OPTIMISTIC_PAGES;
-/// With pins and latches it holds fewer, as those cost others more.
+/// The most pages that are held with pins and latches, which are more in other threads' way.
 const MOST_PINS: usize = 32;
 
-/// It is large, so it is filled where it stands.
+/// One value for each page that is held. `collect` would copy the whole array, so `extend` fills it.
 type PerPage<T> = ArrayVec<T, MOST_PAGES>;
 
 /// Says whether a stored row is wanted. It runs while the row's page is held.

@@ -293,6 +293,7 @@ impl Field {
     pub(crate) fn packed_reach(self, packing: Packing<'_>) -> [usize; 2] {
         let first = usize::from(packing.cell(self.cell.into()).end);
         match self.kind {
+            // A string's bytes follow all the cells, and where is known only from the row.
             Kind::Text | Kind::Bytes => [first, first + SHORT_VALUE / 2],
             Kind::I128 => {
                 [first, usize::from(packing.cell(usize::from(self.cell) + 1).end) + LEAD_IN - 1]

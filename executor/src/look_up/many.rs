@@ -18,7 +18,7 @@ use forescan_index::{First, LookUp, head};
 use crate::plan::Fixed;
 use crate::{IndexSelection, Plan};
 
-/// As many as one fetch holds pages.
+/// As many as one fetch can pin pages.
 const GROUP: usize = 32;
 
 impl IndexSelection {

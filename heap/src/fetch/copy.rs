@@ -10,15 +10,16 @@ use arrayvec::ArrayVec;
 use forescan_bufmgr::{Damage, Tid, cpu_prefetch};
 
 use super::{Fetch, FetchPlan, MOST_ROWS, TidRun};
+use crate::packing::LEAD_IN;
 use crate::row::MALFORMED;
 use crate::version::{VERSION_HEADER, is_plainly_visible};
 use crate::{Chunk, HeapPage, StoredRow, Table, Version};
 
 type Rows<'a> = ArrayVec<StoredRow<'a>, MOST_ROWS>;
 
-/// How many pages of the next chunk are asked for. Pages are aligned alike, so more would push each other
-/// out of the CPU's caches.
-const PAGES_AHEAD: usize = 48;
+/// The CPU is asked for the pages of this many TIDs after a chunk. Pages are aligned alike, so more would
+/// push each other out of its caches.
+const TIDS_AHEAD: usize = 48;
 /// Replaces the origin of a row that the reader does not see. No real item has so high a number.
 const INVISIBLE: u16 = u16::MAX;
 
@@ -50,7 +51,7 @@ impl Fetch {
             // The rows are scattered, so the next chunk's pages are asked for while these arrive.
             let (finder, places) =
                 (plan.pins.finder(plan.table.rows.file()), plan.places_in_page());
-            for &tid in run.tids[run.len..].iter().take(PAGES_AHEAD) {
+            for &tid in run.tids[run.len..].iter().take(TIDS_AHEAD) {
                 finder.warm_up(tid.page, &places(tid));
             }
         }
@@ -159,10 +160,7 @@ fn find_rows<'p>(
 ) -> bool {
     let before_row = if needs_headers { VERSION_HEADER } else { 0 };
     let reach = plan.fields.iter().map(|field| field.reach()).max().unwrap_or(0);
-    // Each page has its own packing, but the first is a good guess at the others.
-    let packed = plan.fields.iter().map(|field| field.packed_reach(pages[0].packing()));
-    let [packed_first, packed_reach] =
-        packed.reduce(|[a, b], [c, d]| [a.min(c), b.max(d)]).unwrap_or_default();
+    let [packed_first, packed_reach] = guess_packed_reach(plan, pages).unwrap_or_default();
     let mut are_all_plain = true;
     rows.extend(run.tids[..run.len].iter().zip(&run.page_of).map(|(tid, &page)| {
         let Some(row) = pages[usize::from(page)].plain_row(tid.slot) else {
@@ -171,7 +169,7 @@ fn find_rows<'p>(
         };
         let start = row.bytes.as_ptr().addr();
         let (first, reach) = if row.is_packed() {
-            (start + packed_first, packed_reach)
+            (start.wrapping_add(packed_first), packed_reach)
         } else {
             (start - before_row, reach)
         };
@@ -180,6 +178,17 @@ fn find_rows<'p>(
         row
     }));
     are_all_plain
+}
+
+/// The first and the last byte of a packed row that the plan is likely to read. Each page has its own
+/// packing, but the first is a good guess at the others.
+#[inline]
+fn guess_packed_reach(plan: &FetchPlan<'_>, pages: &[HeapPage<'_>]) -> Option<[usize; 2]> {
+    let packing = pages.iter().map(|page| page.packing()).find(|packing| packing.len() > 0)?;
+    let copied = plan.fields.iter().map(|field| field.packed_reach(packing));
+    // Which columns a test reads is not known here.
+    let tested = plan.test.map(|_| [LEAD_IN; 2]);
+    copied.chain(tested).reduce(|[a, b], [c, d]| [a.min(c), b.max(d)])
 }
 
 /// Copies the rows that pass the plan's test into the chunk, which has their origins already. If it

@@ -28,7 +28,7 @@ use crate::{Error, Result, ValueRef};
 /// or a checkpoint waiting.
 pub(super) const MOST_INSERTS: usize = 256;
 
-/// One item for each row of an operation. It is large, so it is filled where it stands.
+/// One item for each row of an operation. `collect` would copy the whole array, so `push` fills it.
 type PerRow<T> = ArrayVec<T, MOST_INSERTS>;
 
 /// What an operation has done.
