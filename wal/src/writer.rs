@@ -11,6 +11,8 @@
 //! A sector that holds durable records is written again when more are added to it. This relies on
 //! the device: losing power during that write must leave each byte either old or new.
 
+use std::ops::Range;
+
 use forescan_aio::Draft;
 
 use crate::record::{self, Salt};
@@ -18,7 +20,7 @@ use crate::segment::{Folder, HEADER_BYTES, Header, Segment};
 use crate::{Lsn, Result};
 
 /// A sync that has to record a longer file takes about twice as long, so small commits write into
-/// space that was zeroed ahead. The step doubles from the first size, which keeps a tiny database
+/// space that was zeroed ahead. The step quadruples from the first size, which keeps a tiny database
 /// tiny, to the second. That bounds what opening the log has to read, and is long enough that only
 /// one commit in hundreds waits for a step, even if each logs a full-page image.
 const FIRST_STEP_BYTES: u64 = 16 << 10;
@@ -29,6 +31,11 @@ const BULK_BYTES: u64 = 32 << 10;
 const RESTART_BYTES: u64 = 64 << 10;
 /// Its replacement takes over at most this much, which is a checkpoint's own record.
 const CARRIED_BYTES: u64 = 32;
+
+/// Linux caches a file in pieces as large as the writes that made it, and a sync walks all of a dirty
+/// piece. Zeros are written in pieces of about this many flushes: smaller ones would cost more in calls.
+const FLUSHES_PER_PIECE: u64 = 16;
+const LEAST_PIECE_BYTES: usize = 4096;
 
 static ZEROS: [u8; 64 << 10] = [0; _];
 
@@ -131,10 +138,12 @@ impl Writer {
     pub fn sync(&mut self) -> Result<()> {
         let Segment { header, length, .. } = self.segment;
         let is_out_of_space = header.offset(self.position) == length;
-        if is_out_of_space && self.position.0 - self.synced.0 < BULK_BYTES {
+        let flushed = self.position.0 - self.synced.0;
+        if is_out_of_space && flushed < BULK_BYTES {
             let end = (length + self.step_bytes).next_multiple_of(4096).min(header.full_length);
-            self.zero(length, end)?;
-            self.step_bytes = (self.step_bytes * 2).min(LAST_STEP_BYTES);
+            let piece = (flushed * FLUSHES_PER_PIECE).next_power_of_two() as usize;
+            self.zero(length..end, piece.clamp(LEAST_PIECE_BYTES, ZEROS.len()))?;
+            self.step_bytes = (self.step_bytes * 4).min(LAST_STEP_BYTES);
         }
         self.segment.sync()?;
         self.synced = self.position;
@@ -195,19 +204,19 @@ impl Writer {
             let header = &mut header[..record::HEADER_BYTES.min((length - offset) as usize)];
             self.segment.file.read_exact_at(header, offset)?;
             if header.iter().any(|&byte| byte != 0) {
-                self.zero(offset, offset + 1)?;
+                self.segment.write(&[0], offset)?;
                 self.segment.sync()?;
             }
-            self.zero(offset, length)?;
+            self.zero(offset..length, ZEROS.len())?;
             self.segment.sync()?;
         }
         self.is_clean = true;
         Ok(())
     }
 
-    fn zero(&mut self, start: u64, end: u64) -> Result<()> {
-        (start..end).step_by(ZEROS.len()).try_for_each(|offset| {
-            self.segment.write(&ZEROS[..ZEROS.len().min((end - offset) as usize)], offset)
+    fn zero(&mut self, Range { start, end }: Range<u64>, piece_bytes: usize) -> Result<()> {
+        (start..end).step_by(piece_bytes).try_for_each(|offset| {
+            self.segment.write(&ZEROS[..piece_bytes.min((end - offset) as usize)], offset)
         })
     }
 }
