@@ -107,9 +107,12 @@ pub(crate) fn frame(
     match u8::try_from(length) {
         Ok(length) if may_be_brief => bytes[start + 1] = length,
         _ => {
-            let mut header = [0; HEADER_BYTES];
-            header[..4].copy_from_slice(&((length as u32) << 8 | u32::from(TAG)).to_le_bytes());
-            bytes.splice(start..start + BRIEF_HEADER_BYTES, header);
+            // This takes a tenth of the instructions of `splice`.
+            let payload = start + BRIEF_HEADER_BYTES..bytes.len();
+            bytes.extend_from_slice(&[0; HEADER_BYTES - BRIEF_HEADER_BYTES]);
+            bytes.copy_within(payload, start + HEADER_BYTES);
+            let tag_and_length = (length as u32) << 8 | u32::from(TAG);
+            bytes[start..start + 4].copy_from_slice(&tag_and_length.to_le_bytes());
         }
     }
     length
