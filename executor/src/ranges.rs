@@ -112,6 +112,7 @@ impl Ranges {
     #[inline]
     pub fn push_prefix(&mut self, prefix: &[u8]) {
         let (low, high) = (self.bytes.len(), self.bytes.len() + prefix.len());
+        self.bytes.reserve(USUAL_BYTES);
         self.bytes.extend_from_slice(prefix);
         self.bytes.extend_from_slice(prefix);
         increment(&mut self.bytes, high);

@@ -14,39 +14,30 @@ const MOST_BYTES: usize = 2 << 20;
 #[derive(Default)]
 pub(crate) struct KeySet {
     parts: SmallVec<[(FileId, Ranges); 3]>,
-    /// The memory that the parts take.
-    size: usize,
     /// The size at which to coarsen next, if beyond the bound: a set of many parts cannot shrink.
     next_coarsening: usize,
 }
 
 impl KeySet {
-    #[inline(always)]
-    fn add_with(&mut self, file: FileId, push: impl FnOnce(&mut Ranges)) {
-        if self.size > MOST_BYTES.max(self.next_coarsening) {
+    #[inline]
+    fn part(&mut self, file: FileId) -> &mut Ranges {
+        if self.size() > MOST_BYTES.max(self.next_coarsening) {
             self.coarsen();
         }
-        let index = self.parts.iter().position(|(id, _)| *id == file);
-        let index = index.unwrap_or_else(|| self.add_part(file));
-        let ranges = &mut self.parts[index].1;
-        self.size -= ranges.size();
-        push(ranges);
-        self.size += ranges.size();
-    }
-
-    #[inline(never)]
-    fn add_part(&mut self, file: FileId) -> usize {
-        self.parts.push((file, Ranges::default()));
-        self.parts.len() - 1
+        let index = self.parts.iter().position(|(id, _)| *id == file).unwrap_or_else(|| {
+            self.parts.push((file, Ranges::default()));
+            self.parts.len() - 1
+        });
+        &mut self.parts[index].1
     }
 
     pub(crate) fn add(&mut self, file: FileId, range: KeyRange<'_>) {
-        self.add_with(file, |ranges| ranges.push_range(range));
+        self.part(file).push_range(range);
     }
 
     /// Adds every entry that begins with `key`.
     pub(crate) fn add_key(&mut self, file: FileId, key: &[u8]) {
-        self.add_with(file, |ranges| ranges.push_or_join_prefix(key));
+        self.part(file).push_or_join_prefix(key);
     }
 
     /// Adds all of another set. Like any addition, it undoes [`seal`](Self::seal).
@@ -58,7 +49,7 @@ impl KeySet {
 
     #[inline]
     pub(crate) fn size(&self) -> usize {
-        self.size
+        self.parts.iter().map(|(_, ranges)| ranges.size()).sum()
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -68,11 +59,6 @@ impl KeySet {
     /// Sorts the set, for [`meets`](Self::meets).
     pub(crate) fn seal(&mut self) {
         self.parts.iter_mut().for_each(|(_, ranges)| ranges.normalize());
-        self.measure();
-    }
-
-    fn measure(&mut self) {
-        self.size = self.parts.iter().map(|(_, ranges)| ranges.size()).sum();
     }
 
     #[cold]
@@ -86,8 +72,7 @@ impl KeySet {
             }
             *ranges = coarse;
         }
-        self.measure();
-        self.next_coarsening = 2 * self.size;
+        self.next_coarsening = 2 * self.size();
     }
 
     /// Where two sealed sets have a key in common, if they do: the index, and where what they share begins.
