@@ -106,7 +106,7 @@ impl<R> Loader<R> {
     fn store<'v>(&mut self, values: impl Iterator<Item = ValueRef<'v>>) -> Result<()> {
         let mut row = Datums::from_elem(Datum::Null, self.positions.len());
         self.encoded.clear();
-        self.columns.encode(&self.positions, values, &mut row, &mut self.encoded)?;
+        self.columns.append(&self.positions, values, &mut row, &mut self.encoded)?;
         let stored = self.table.as_mut().ok_or(Error::Ended { what: "load" })?.push(&self.encoded);
         stored.inspect_err(|_| self.table = None)?;
         self.rows += 1;

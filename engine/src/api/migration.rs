@@ -280,7 +280,7 @@ impl Migration<'_, '_> {
             let made = Made::default();
             let mut row = Datums::from_elem(Datum::Null, targets.len());
             encoded.clear();
-            columns.encode(&targets, made.all(new.to_values()), &mut row, encoded)
+            columns.append(&targets, made.all(new.to_values()), &mut row, encoded)
         })
     }
 }

@@ -138,7 +138,7 @@ impl Columns {
 
     /// Puts `values` into `row` at `positions`, checks the whole, and appends its encoding.
     #[inline]
-    pub(crate) fn encode<'v>(
+    pub(crate) fn append<'v>(
         &self,
         positions: &[usize],
         mut values: impl Iterator<Item = ValueRef<'v>>,

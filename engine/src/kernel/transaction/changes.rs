@@ -133,12 +133,13 @@ impl Changes {
             match old {
                 Some(_) => new_values.extend_from_slice(&old_values),
                 None if positions.len() == columns.len() => {
+                    // No default is needed. The loop is quicker than `SmallVec::resize`.
                     columns.iter().for_each(|_| new_values.push(Datum::Null))
                 }
                 None => new_values.extend(columns.iter().map(Column::default_datum)),
             }
             let values = values.map(shorten);
-            shape.columns.encode(positions, values, &mut new_values, &mut self.bytes)?;
+            shape.columns.append(positions, values, &mut new_values, &mut self.bytes)?;
         }
         let new = start..self.bytes.len();
         let same_keys = self.push_keys(shape, &old_values, &new_values)?
