@@ -22,7 +22,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::ThreadId;
 use std::time::Duration;
 
-use changes::{Changes, Target};
+use changes::Target;
 pub(crate) use changes::{NO_VALUES, Old};
 pub(crate) use commit::{FIRST_VIEW, Transactions};
 pub use conflict::ConflictReport;
@@ -67,8 +67,8 @@ pub(crate) struct TransactionState {
     loss: Cell<Option<Loss>>,
     /// Whether a failed write could not be taken back.
     is_broken: Cell<bool>,
-    /// Left by each change of one row to the next, which then allocates nothing and finds its table ready.
-    spare: Option<Box<(Target, Changes)>>,
+    /// Left by each change of one row to the next, which then finds its table ready.
+    last_target: Option<Target>,
     pins: PinSet,
     storage: Arc<Storage>,
 }
@@ -173,7 +173,7 @@ impl TransactionState {
             attempt: 1,
             loss: Cell::new(None),
             is_broken: Cell::new(false),
-            spare: None,
+            last_target: None,
             pins: PinSet::new(&storage.pool),
             storage: storage.clone(),
         })

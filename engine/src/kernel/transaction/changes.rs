@@ -77,6 +77,10 @@ impl Changes {
         self.bytes.clear();
     }
 
+    pub(super) fn shrink_to(&mut self, bytes: usize) {
+        self.bytes.shrink_to(bytes);
+    }
+
     /// About how much memory the changes take.
     pub(super) fn size(&self) -> usize {
         self.bytes.len()

@@ -7,6 +7,7 @@
 //! An operation that fails takes back what it did to the heap, from the row that failed on. Index
 //! entries that it had added then lead to a dead version, and vacuum removes them.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,6 +15,7 @@ use std::time::Instant;
 
 use arrayvec::ArrayVec;
 use forescan_bufmgr::{Tid, pause};
+use forescan_executor::with_spare;
 use forescan_heap::{Conflict, Writer, Xid};
 use forescan_index::{KeyRange, NewEntry};
 use parking_lot::RwLockReadGuard;
@@ -27,6 +29,8 @@ use crate::{Error, Result, ValueRef};
 /// The most inserts in one operation. More would save little, and would keep a change of the catalog
 /// or a checkpoint waiting.
 pub(super) const MOST_INSERTS: usize = 256;
+/// A thread keeps the buffer of one change for its next, but not that of a very long row.
+const MOST_SPARE_BYTES: usize = 256 << 10;
 
 /// One item for each row of an operation. `collect` would copy the whole array, so `push` fills it.
 type PerRow<T> = ArrayVec<T, MOST_INSERTS>;
@@ -50,19 +54,17 @@ impl TransactionState {
         old: Option<Old<'_>>,
         new: Option<(&[usize], impl Iterator<Item = ValueRef<'v>>)>,
     ) -> Result<()> {
-        let mut spare = match self.spare.take() {
-            Some(spare) if spare.0.is_still(table) => spare,
-            Some(mut spare) => {
-                spare.0 = self.target(table)?;
-                spare
-            }
-            None => Box::new((self.target(table)?, Changes::default())),
-        };
-        let (target, changes) = &mut *spare;
-        let pushed = changes.push(self, target, old, new);
-        let outcome = pushed.and_then(|()| self.operate(target, changes, 0..1, &mut 0));
-        changes.clear();
-        self.spare = Some(spare);
+        thread_local!(static CHANGES: Cell<Changes> = Cell::default());
+        let target = self.last_target.take().filter(|target| target.is_still(table));
+        let target = target.map_or_else(|| self.target(table), Ok)?;
+        let outcome = with_spare(&CHANGES, |changes| {
+            let pushed = changes.push(self, &target, old, new);
+            let outcome = pushed.and_then(|()| self.operate(&target, changes, 0..1, &mut 0));
+            changes.clear();
+            changes.shrink_to(MOST_SPARE_BYTES);
+            outcome
+        });
+        self.last_target = Some(target);
         self.thin_out_references();
         outcome
     }
