@@ -56,6 +56,8 @@ pub struct Stats {
     pub writes: u64,
     /// The bytes that they wrote.
     pub bytes_written: u64,
+    /// Tests of whether another holder has locked a byte.
+    pub lock_tests: u64,
     /// Syncs of files and folders.
     pub syncs: u64,
     /// The present total length of the files that have names.

@@ -207,6 +207,7 @@ impl RawLocks for SimLocks {
 
     fn find(&self, bytes: Range<u64>) -> io::Result<Option<u64>> {
         let mut world = self.process.world()?;
+        world.timeline.counts.lock_tests += 1;
         let mut locked = world.locks_of_others(self.node, &self.token).map(|lock| lock.byte);
         Ok(locked.find(|byte| bytes.contains(byte)))
     }

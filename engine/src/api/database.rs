@@ -235,7 +235,6 @@ impl Database {
     /// Frees the space of dead rows in every table for reuse. It also happens by itself.
     pub fn vacuum(&self) -> Result<()> {
         self.storage().log()?;
-        self.storage().transactions.tend_readers();
         self.storage().vacuum_all(true)
     }
 

@@ -145,8 +145,6 @@ impl<R> Table<R> {
     pub fn vacuum(&self) -> Result<()> {
         let db = self.database().upgrade()?;
         db.storage().log()?;
-        // A reader in another process may have moved on, or left, since the writer last looked.
-        db.storage().transactions.tend_readers();
         db.storage().vacuum_if(self.state(), true, || true)
     }
 

@@ -12,7 +12,8 @@
 //! writer only ever tests, and so never waits.
 //!
 //! While there are readers, the writer keeps a *floor*: a view of its own that is no newer than any of
-//! their snapshots. Vacuum keeps every version that has been replaced since that view.
+//! their snapshots. Vacuum keeps every version that has been replaced since that view. A floor is also
+//! what lets the writer put off a *look*, which is a test of the readers' locks.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -34,6 +35,8 @@ const POSITIONS: u64 = 8;
 
 /// How many views are remembered to become the floor. With more, it would follow the readers more closely.
 const MOST_VIEWS: usize = 64;
+/// A look is a system call, and 2% of a small commit. So inserts share one for this much log.
+const BYTES_PER_LOOK: u64 = 4 << 10;
 const RETRY_AFTER: Duration = Duration::from_millis(2);
 /// Time enough for a process that is dying to lose all of its locks.
 const DYING: Duration = Duration::from_millis(50);
@@ -105,6 +108,10 @@ pub(crate) struct Readers {
     views: VecDeque<Arc<View>>,
     /// While `UNWRITTEN` is locked: the position of the last view that had no floor under it.
     unwritten: Option<Lsn>,
+    /// Looks may be put off up to here. It is 0 if a reader is in, or may be waiting to come in.
+    next_look: Lsn,
+    /// Whether a look has been put off, so that there may be a floor and no reader.
+    owes_look: bool,
 }
 
 impl Readers {
@@ -116,6 +123,8 @@ impl Readers {
             views: oldest_reader(&locks).map(blind).into_iter().collect(),
             locks,
             unwritten: None,
+            next_look: Lsn(0),
+            owes_look: false,
         }
     }
 
@@ -125,18 +134,34 @@ impl Readers {
 
     /// Called before a view is published that depends on the log up to `position`. Until the log's file
     /// has that much, new readers must wait, or there must be a floor. `latest` makes the current view.
+    ///
+    /// If the new view `only_adds` rows, a floor keeps no dead row alive, and so the look can wait.
     pub(super) fn before_view(
         &mut self,
         position: Lsn,
+        only_adds: bool,
         log: &Wal,
         snapshots: &Snapshots,
         latest: impl Fn() -> View,
     ) {
-        if position <= written(log) {
-            // A reader that this look misses will find the position in the log's file.
-            return self.look(log, snapshots, latest);
+        let is_written = position <= written(log);
+        if is_written && only_adds && position < self.next_look {
+            self.owes_look = true;
+            return self.ensure_floor(snapshots, latest);
         }
-        if self.views.is_empty() && !self.keep_readers_out(position) {
+        // A reader that this look misses will find what is written in the log's file. A look that is
+        // owed cannot wait for that, or dead rows would pile up under a floor that is for nobody.
+        if is_written || self.owes_look {
+            self.look(log, snapshots, &latest);
+        }
+        if !is_written && self.views.is_empty() && !self.keep_readers_out(position) {
+            self.ensure_floor(snapshots, latest);
+        }
+    }
+
+    /// Without a floor, no reader has a snapshot older than the latest view. So that can be the floor.
+    fn ensure_floor(&mut self, snapshots: &Snapshots, latest: impl Fn() -> View) {
+        if self.views.is_empty() {
             self.remember(latest());
             snapshots.set_floor(self.floor());
         }
@@ -160,6 +185,9 @@ impl Readers {
             snapshots.set_floor(self.floor());
         }
         self.let_readers_in(written);
+        self.owes_look = false;
+        let is_alone = !self.need_tending();
+        self.next_look = Lsn(if is_alone { written.0.saturating_add(BYTES_PER_LOOK) } else { 0 });
     }
 
     /// When there are too many views, it forgets the one whose neighbours are closest in the log. So they
@@ -186,6 +214,7 @@ impl Readers {
         // If a reader is in, position 0 makes the next line release the byte again.
         self.unwritten = self.unwritten.max(Some(if is_alone { position } else { Lsn(0) }));
         self.let_readers_in(Lsn(0));
+        self.next_look = Lsn(0);
         is_alone
     }
 

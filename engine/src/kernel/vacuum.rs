@@ -62,6 +62,8 @@ impl Storage {
         }
         let (pins, debt) = (PinSet::new(&self.pool), &table.debt);
         debt.inserts.store(0, Relaxed);
+        // The floor may be stale: its reader has moved on, or a look for readers was put off.
+        self.transactions.tend_readers();
         self.tidy_indexes(table)?;
         for (heap, lingering) in table.shape().heap.heaps().into_iter().zip(&debt.lingering) {
             // It stays counted until it is gone, so that writers cannot outrun a slow vacuum.

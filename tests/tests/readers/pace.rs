@@ -5,11 +5,12 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Once;
 
+use fastrand::Rng;
 use forescan::Durability::{Deferred, Durable};
 use forescan::{Database, Durability, Value};
 use forescan_aio::sim::SimDisk;
 use forescan_bufmgr::pause;
-use forescan_tests::{FOLDER, builder};
+use forescan_tests::{FOLDER, builder, seeds};
 
 use crate::{reader, reading, writer};
 
@@ -67,6 +68,96 @@ fn a_writer_holds_nothing_back_before_a_reader_comes_or_after_it_goes() {
         assert_eq!(after_a_commit(), Some(1));
         drop(auditor);
         assert_eq!(after_a_commit(), None);
+    }
+}
+
+/// Commits one short row, durably.
+fn add_short(db: &Database) {
+    let table = db.open_table("t").unwrap();
+    db.write(|tx| tx.insert(&table, &vec![Value::from("x")])).unwrap();
+}
+
+#[test]
+fn small_inserts_share_a_look_for_readers() {
+    let sim = SimDisk::new(0);
+    let db = with_table(writer(&sim));
+    sim.reset_stats();
+    (0..1000).for_each(|_| add_short(&db));
+    let looks = sim.stats().lock_tests;
+    assert!((10..100).contains(&looks), "{looks}");
+}
+
+#[test]
+fn readers_that_come_between_two_looks_keep_their_snapshots() {
+    for seed in seeds(20) {
+        let (sim, mut random) = (SimDisk::new(seed), Rng::with_seed(seed));
+        let db = with_table(writer(&sim));
+        let (table, mut rows, mut held) = (db.open_table("t").unwrap(), 0, None);
+        for _ in 0..200 {
+            match random.u8(..12) {
+                0..5 => {
+                    add_short(&db);
+                    rows += 1;
+                }
+                5 => {
+                    add(&db, 1, Deferred);
+                    add_short(&db);
+                    rows += 2;
+                }
+                6 => rows -= db.write(|tx| tx.delete_all(tx.scan(&table).limit(2))).unwrap(),
+                7 | 8 => {
+                    // With no floor, this shows the new rows to everyone.
+                    db.vacuum().unwrap();
+                    db.sync().unwrap();
+                }
+                _ if held.is_some() => held = None,
+                _ => {
+                    let auditor = reader(&sim);
+                    held = Some((auditor.snapshot(), rows, auditor));
+                }
+            }
+            if let Some((snapshot, rows_then, auditor)) = &held {
+                assert_eq!(count(auditor), rows, "seed {seed}");
+                let then = snapshot.scan(&auditor.open_table("t").unwrap()).count().unwrap();
+                assert_eq!(then, *rows_then, "seed {seed}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_reader_that_is_known_keeps_no_row_that_was_deleted_before_its_snapshot() {
+    let sim = SimDisk::new(0);
+    let (db, auditor) = (with_table(writer(&sim)), reader(&sim));
+    let table = db.open_table("t").unwrap();
+    add_short(&db);
+    db.write(|tx| tx.delete_all(tx.scan(&table))).unwrap();
+    add_short(&db);
+    let _held = auditor.snapshot();
+    add_short(&db);
+    db.vacuum().unwrap();
+    assert_eq!(db.info().unwrap().tables[0].dead_rows, 0);
+}
+
+#[test]
+fn a_look_that_was_put_off_keeps_no_deleted_row() {
+    for durability in [Durable, Deferred] {
+        let sim = SimDisk::new(0);
+        let db = with_table(writer(&sim));
+        let table = db.open_table("t").unwrap();
+        let index = table.index("pad").on(["pad"]).create().unwrap();
+        add_short(&db);
+        let mut tx = db.begin().unwrap();
+        tx.set_durability(durability);
+        tx.delete_all(tx.scan(&table)).unwrap();
+        tx.commit().unwrap();
+        // The first scan marks the entry of a row that nobody can see, and so the second skips it.
+        let fetches = || {
+            let mut rows = db.snapshot().scan(&index).cursor().unwrap();
+            assert!(rows.next().unwrap().is_none());
+            rows.stats().heap_fetches
+        };
+        assert_eq!([fetches(), fetches()], [1, 0]);
     }
 }
 

@@ -70,6 +70,8 @@ struct Committing {
     lsn: Lsn,
     /// How much of the log must be durable before it is visible.
     needs: Lsn,
+    /// Whether it has updated and deleted nothing.
+    only_adds: bool,
 }
 
 struct Written {
@@ -115,9 +117,9 @@ impl Transactions {
 
     /// Lets the next view depend on the log up to `position`. Call it while `state` is still that of the
     /// latest view, which may have to become the floor for readers in other processes.
-    fn advance(&self, state: &mut State, position: Lsn) {
+    fn advance(&self, state: &mut State, position: Lsn, only_adds: bool) {
         state.with_readers(|readers, latest| {
-            readers.before_view(position, &self.log, &self.snapshots, latest)
+            readers.before_view(position, only_adds, &self.log, &self.snapshots, latest)
         });
         state.position = state.position.max(position);
     }
@@ -144,7 +146,7 @@ impl Transactions {
         let mut state = self.state.lock();
         // A log that has stopped cannot tell readers of a drop. The view is then put just past its end,
         // where no reader ever gets, so the dropped files stay for as long as one reads.
-        self.advance(&mut state, Lsn(self.log.end().0 + u64::from(self.log.is_stopped())));
+        self.advance(&mut state, Lsn(self.log.end().0 + u64::from(self.log.is_stopped())), false);
         prepare(state.serial + 1);
         pause::point("new view: prepared");
         self.publish(&mut state)
@@ -246,7 +248,8 @@ impl Transactions {
                 state.committing.back().map_or(Lsn::default(), |last| last.needs)
             }
         };
-        state.committing.push_back(Committing { xid, lsn, needs });
+        let only_adds = tables.iter().all(|used| used.counts.removed == 0);
+        state.committing.push_back(Committing { xid, lsn, needs, only_adds });
         Ok(needs)
     }
 
@@ -258,7 +261,8 @@ impl Transactions {
         let ready = state.committing.iter().take_while(|it| it.needs <= durable).count();
         if ready > 0 {
             let position = state.committing[ready - 1].lsn;
-            self.advance(&mut state, position);
+            let only_adds = state.committing.range(..ready).all(|it| it.only_adds);
+            self.advance(&mut state, position, only_adds);
             let State { committing, history, running, serial, .. } = &mut *state;
             let first = history.len() - committing.len();
             history
