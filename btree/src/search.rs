@@ -69,7 +69,7 @@ impl BTree {
     pub(crate) fn warm_up_child(&self, pins: &PinSet, parent: Node<'_>, child: PageNo) {
         if parent.level() == 1 {
             // A leaf's template follows its header, and its high key is at its end.
-            pins.finder(&self.file).warm_up(child, &[64, PAGE_SIZE - 1]);
+            pins.finder(&self.file).warm_up(child, &[0, 64, PAGE_SIZE - 1]);
         }
     }
 

@@ -14,7 +14,7 @@ pub struct PageFinder<'a> {
 
 impl<'a> PageFinder<'a> {
     /// Finds a page that has been [opened](crate::Pin::open), for an
-    /// [`OptimisticRead`](crate::OptimisticRead), and starts to bring its header and its bytes at
+    /// [`OptimisticRead`](crate::OptimisticRead), and starts to bring its bytes at
     /// `offsets` into the CPU's cache.
     #[inline(always)]
     pub fn find_open(self, page: PageNo, offsets: &[usize]) -> Option<OpenPage<'a>> {
@@ -22,7 +22,6 @@ impl<'a> PageFinder<'a> {
         let (frame_id, frame) = self.table.locate(id).filter(|(_, frame)| frame.latch.is_open())?;
         frame.touch();
         let bytes = self.table.address(frame_id);
-        cpu_prefetch(bytes);
         offsets.iter().for_each(|offset| cpu_prefetch(bytes + offset));
         Some(OpenPage { frame, id })
     }
@@ -32,7 +31,6 @@ impl<'a> PageFinder<'a> {
     pub fn warm_up(self, page: PageNo, offsets: &[usize]) {
         if let Some(frame) = self.table.guess(PageId::new(self.file, page)) {
             let bytes = self.table.address(frame);
-            cpu_prefetch_for_later(bytes);
             offsets.iter().for_each(|offset| cpu_prefetch_for_later(bytes + offset));
         }
     }

@@ -15,11 +15,16 @@
 //!
 //! Whichever fence comes second sees the other side's write, so the two never overlap. Closing is
 //! slower than latching, which is why pages are not open by default.
+//!
+//! Whoever opens a page leaves a *digest* of it in the latch: one word, whose meaning is up to the page's
+//! kind. Later readers have the latch's cache line anyway, so a digest of the header saves them a miss.
+
+use std::num::NonZeroU64;
 
 use forescan_aio::Buffer;
 
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::sync::atomic::{AtomicBool, AtomicUsize, fence};
+use crate::sync::atomic::{AtomicU64, AtomicUsize, fence};
 use crate::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard, thread_local, yield_now};
 
 /// The most pages in one optimistic read.
@@ -100,13 +105,14 @@ impl HazardPointers {
 /// Guards a frame's bytes: a reader-writer lock whose writers also wait for optimistic reads.
 pub(crate) struct Latch {
     bytes: RwLock<Buffer>,
-    /// Set only while nobody may change the bytes, and cleared only under the write lock.
-    is_open: AtomicBool,
+    /// 0 if the page is closed. Set only while nobody may change the bytes, and cleared only under the
+    /// write lock.
+    digest: AtomicU64,
 }
 
 impl Latch {
     pub(crate) fn new(buffer: Buffer) -> Self {
-        Self { bytes: RwLock::new(buffer), is_open: AtomicBool::new(false) }
+        Self { bytes: RwLock::new(buffer), digest: AtomicU64::new(0) }
     }
 
     #[inline]
@@ -142,12 +148,12 @@ impl Latch {
     /// Gives up rather than wait, for the lock or for an optimistic read.
     pub(crate) fn try_write(&self) -> Option<RwLockWriteGuard<'_, Buffer>> {
         let guard = self.bytes.try_write()?;
-        if self.is_open() {
-            self.is_open.store(false, Relaxed);
+        if let Some(digest) = self.digest() {
+            self.digest.store(0, Relaxed);
             fence(SeqCst);
             if HAZARDS.iter().any(|hazards| hazards.names(self)) {
                 // The next writer must wait for that optimistic read too.
-                self.is_open.store(true, Release);
+                self.digest.store(digest.get(), Release);
                 return None;
             }
         }
@@ -156,22 +162,28 @@ impl Latch {
 
     #[inline]
     pub(crate) fn is_open(&self) -> bool {
-        self.is_open.load(Acquire)
+        self.digest().is_some()
+    }
+
+    /// What the page was opened with, if it is open.
+    #[inline]
+    pub(crate) fn digest(&self) -> Option<NonZeroU64> {
+        NonZeroU64::new(self.digest.load(Acquire))
     }
 
     /// Allows optimistic reads, until the next write.
     #[inline]
-    pub(crate) fn open(&self, held: &RwLockReadGuard<'_, Buffer>) {
+    pub(crate) fn open(&self, held: &RwLockReadGuard<'_, Buffer>, digest: NonZeroU64) {
         assert!(
             std::ptr::eq(RwLockReadGuard::rwlock(held), &self.bytes),
             "it is this page's latch"
         );
-        self.is_open.store(true, Release);
+        self.digest.store(digest.get(), Release);
     }
 
     #[cold]
     fn close(&self) {
-        self.is_open.store(false, Relaxed);
+        self.digest.store(0, Relaxed);
         fence(SeqCst);
         for hazards in HAZARDS.iter() {
             while hazards.names(self) {

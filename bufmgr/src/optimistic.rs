@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+use std::num::NonZeroU64;
+
 use crate::frame::Frame;
 use crate::hazard::{HazardPointers, MOST_OPTIMISTIC_PAGES};
 use crate::{Page, PageId, page};
@@ -42,15 +44,15 @@ impl<'a> OptimisticRead<'a> {
         Some(Self { hazards, pages })
     }
 
-    /// The pages, as far as the first that has been closed since it was found.
+    /// The pages and their digests, as far as the first that has been closed since it was found.
     #[inline]
-    pub fn pages(&self) -> impl Iterator<Item = &Page> {
+    pub fn pages(&self) -> impl Iterator<Item = (&Page, NonZeroU64)> {
         self.pages.iter().map_while(|&OpenPage { frame, id }| {
             // In this order: once the frame is seen open, it cannot be given to another page.
-            let is_ours = frame.latch.is_open() && frame.page() == id;
+            let digest = frame.latch.digest().filter(|_| frame.page() == id)?;
             // SAFETY: the latch was open after the fence, so no writer had it then, and any later
             // one sees the hazard pointer and waits in `close` until `self` is dropped.
-            is_ours.then(|| page::as_page(unsafe { &*frame.latch.bytes_ptr() }))
+            Some((page::as_page(unsafe { &*frame.latch.bytes_ptr() }), digest))
         })
     }
 }

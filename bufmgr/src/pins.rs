@@ -17,6 +17,7 @@
 //! keep its frame for ever.
 
 use std::cell::{Cell, RefCell};
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -180,9 +181,10 @@ impl Pin<'_> {
     }
 
     /// Lets the page be read optimistically until it is next changed or evicted. `held` is its latch.
+    /// Those reads get `digest` back with the page, so it must depend only on the page's bytes.
     #[inline]
-    pub fn open(&self, held: &ReadLatch<'_>) {
-        self.frame.latch.open(&held.0);
+    pub fn open(&self, held: &ReadLatch<'_>, digest: NonZeroU64) {
+        self.frame.latch.open(&held.0, digest);
     }
 
     /// Latches the page for writing.

@@ -89,6 +89,12 @@ impl<'a> Slotted<'a> {
         Ok(Self { page, slots: page[SLOTS_AT..slots_end].as_chunks().0 })
     }
 
+    /// A view of a page that has been parsed before, and had `count` slots. It does not read the header.
+    #[inline]
+    pub fn with_count(page: &'a Page, count: usize) -> Option<Self> {
+        Some(Self { page, slots: page.get(SLOTS_AT..slot_at(count))?.as_chunks().0 })
+    }
+
     /// The whole page.
     #[inline]
     pub fn page(self) -> &'a Page {

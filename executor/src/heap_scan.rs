@@ -26,7 +26,7 @@ use crate::{Condition, Plan, ScanStats, Selection};
 /// Among lossy pages, the CPU is asked for one this far ahead, which is about a batch.
 const WARM_AHEAD: i32 = 8;
 /// The cache lines at a page's two ends, which are read before any of its rows can be.
-const SLOTS_AND_PACKING: [usize; 6] = [64, 128, 192, 256, PAGE_SIZE - 128, PAGE_SIZE - 64];
+const SLOTS_AND_PACKING: [usize; 7] = [0, 64, 128, 192, 256, PAGE_SIZE - 128, PAGE_SIZE - 64];
 
 /// Which rows a scan in the order of storage returns.
 #[derive(Clone, Default)]

@@ -72,11 +72,23 @@ pub struct FetchPlan<'a> {
 }
 
 impl FetchPlan<'_> {
-    /// Where in its page a row's fetch looks, besides the header and the row: its slot and the packing.
+    /// Where in its page a row's fetch looks, besides the row: its slot, the packing and the header. To
+    /// give the packing twice is cheaper than a branch.
     #[inline]
-    fn places_in_page(&self) -> impl Fn(Tid) -> [usize; 2] + use<> {
+    fn places_in_page(&self, skips_header: bool) -> impl Fn(Tid) -> [usize; 3] + use<> {
         let packing = self.fields.last().map_or(0, |field| field.offset_in_packing());
-        move |tid| [HeapPage::offset_of_slot(tid.slot), packing]
+        let header = if skips_header { packing } else { 0 };
+        move |tid| [HeapPage::offset_of_slot(tid.slot), packing, header]
+    }
+
+    /// Whether the digests of these pages say all that the fetch needs of their headers. They do if the
+    /// packed rows are all alike and have the plan's fields, and there is nothing to prune.
+    #[inline]
+    fn can_skip_headers(&self, pages: &[HeapPage<'_>]) -> bool {
+        let label = pages.first().map(|page| page.packed_label).unwrap_or_default();
+        self.test.is_none()
+            && self.fields.iter().all(|field| field.is_in(label))
+            && pages.iter().all(|page| page.packed_label == label && !page.is_changed)
     }
 }
 
@@ -102,6 +114,9 @@ pub struct Fetch {
     /// A long row ends its chunk, which wastes the work done on the rows after it. One long row is
     /// usually followed by another, so the next row is fetched alone.
     follows_long_row: bool,
+    /// Whether this chunk reads no page's header, which saves each scattered row a cache miss. It is also
+    /// the guess for the next chunk.
+    skips_headers: bool,
     /// The slot of the last row found, which differs from its TID's if the row has been updated.
     last_version: SlotNo,
 }
@@ -180,7 +195,7 @@ impl Fetch {
         run: &mut TidRun<'_>,
         chunk: &mut Chunk,
     ) -> Option<Copied> {
-        let (mut open, places) = (PerPage::new(), plan.places_in_page());
+        let (mut open, places) = (PerPage::new(), plan.places_in_page(self.skips_headers));
         let finder = plan.pins.finder(plan.table.rows.file());
         run.gather(|tid| {
             let found = finder.find_open(tid.page, &places(tid));
@@ -188,9 +203,12 @@ impl Fetch {
         });
         let read = OptimisticRead::of(&open)?;
         let mut pages = PerPage::new();
-        pages.extend(read.pages().map_while(|page| HeapPage::parse(page).ok()));
-        for (index, page) in pages.iter().enumerate() {
-            self.tidier.consider(run.pages[index], *page, || open[index].is_dirty());
+        pages.extend(read.pages().map_while(|(page, digest)| HeapPage::from_digest(page, digest)));
+        self.skips_headers = plan.can_skip_headers(&pages);
+        if !self.skips_headers {
+            for (index, page) in pages.iter().enumerate() {
+                self.tidier.consider(run.pages[index], *page, || open[index].is_dirty());
+            }
         }
         (!pages.is_empty()).then(|| self.copy(plan, run, &pages, chunk))
     }
@@ -206,12 +224,12 @@ impl Fetch {
     ) -> Result<Option<Copied>> {
         // A small pool must have frames left for others.
         let most_pins = (plan.pins.pool().settings().frames / 16).clamp(1, MOST_PINS);
-        let (mut pins, places) = (PerPage::<Pin<'_>>::new(), plan.places_in_page());
+        self.skips_headers = false;
+        let (mut pins, places) = (PerPage::<Pin<'_>>::new(), plan.places_in_page(false));
         run.gather(|tid| {
             let has_room = pins.len() < most_pins;
             let pin = has_room.then(|| plan.pins.try_pin(plan.table.rows.file(), tid.page));
             let Some(pin) = pin.flatten() else { return false };
-            pin.warm_up(0);
             places(tid).into_iter().for_each(|offset| pin.warm_up(offset));
             pins.push(pin);
             true
@@ -227,7 +245,7 @@ impl Fetch {
         for ((pin, latch), page) in pins.iter().zip(&latches).zip(&pages) {
             self.tidier.consider(pin.page(), *page, || pin.is_dirty());
             if self.tidier.is_for_scan {
-                pin.open(latch);
+                pin.open(latch, page.digest());
             }
         }
         Ok(Some(self.copy(plan, run, &pages, chunk)))

@@ -110,7 +110,7 @@ impl Layout {
         row: StoredRow<'a>,
         read: impl Fn(Field, StoredRow<'a>) -> Option<T>,
     ) -> Option<T> {
-        let label = row.label()?;
+        let label = field.label_of(row)?;
         if field.is_in(label) {
             return read(field, row);
         }

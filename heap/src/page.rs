@@ -30,11 +30,14 @@
 //! offset 24:  the last transaction that changed the page, until it is pruned, u64
 //! ```
 
+use std::num::NonZeroU64;
+
 use forescan_bufmgr::page::{FLAGS_AT, field};
 use forescan_bufmgr::slotted::{self, LinePointer, Slotted};
 use forescan_bufmgr::{Damage, Page, PageKind, PageMut, SlotNo};
 
 use crate::packing::{self, LEAD_IN, Packing};
+use crate::row::Label;
 use crate::version::{self, Header, Mark, TOO_SHORT, VERSION_HEADER, tag};
 use crate::{CommandId, Fate, Horizon, StoredRow, Version, Viewer, Xid};
 
@@ -81,13 +84,42 @@ impl SlotState {
 pub struct HeapPage<'a> {
     pub(crate) slotted: Slotted<'a>,
     pub(crate) flags: u8,
+    /// Which columns the packed rows have.
+    pub(crate) packed_label: Label,
+    /// Whether it has a [last writer](Self::last_writer).
+    pub(crate) is_changed: bool,
 }
 
 impl<'a> HeapPage<'a> {
     /// Checks the page's header.
     #[inline]
     pub fn parse(page: &'a Page) -> Result<Self, Damage> {
-        Ok(Self { slotted: Slotted::parse(page, PageKind::Heap)?, flags: page[FLAGS_AT] })
+        Ok(Self {
+            slotted: Slotted::parse(page, PageKind::Heap)?,
+            flags: page[FLAGS_AT],
+            packed_label: Packing(page).label(),
+            is_changed: field(page, LAST_WRITER_AT) != Xid::NONE.0.to_le_bytes(),
+        })
+    }
+
+    /// What a fetch usually needs of the header, in one word.
+    #[inline]
+    pub(crate) fn digest(self) -> NonZeroU64 {
+        let ([a, b], [c, d]) = (self.slot_count().to_le_bytes(), self.packed_label.to_bytes());
+        NonZeroU64::MIN | u64::from_le_bytes([0, self.flags, self.is_changed.into(), 0, a, b, c, d])
+    }
+
+    /// The view that gave `digest`, of a page that has not changed since. It does not read the page.
+    #[inline]
+    pub(crate) fn from_digest(page: &'a Page, digest: NonZeroU64) -> Option<Self> {
+        let [_, flags, is_changed, _, a, b, c, d] = digest.get().to_le_bytes();
+        let slotted = Slotted::with_count(page, u16::from_le_bytes([a, b]).into())?;
+        Some(Self {
+            slotted,
+            flags,
+            packed_label: Label::from_bytes([c, d]),
+            is_changed: is_changed != 0,
+        })
     }
 
     /// The offset in a page of a slot's line pointer.

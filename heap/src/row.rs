@@ -200,6 +200,8 @@ pub struct Field {
     null_bit: u8,
     /// The number of its first cell in a packed row.
     cell: u16,
+    /// See [`known_to_be_in_packed_rows`](Self::known_to_be_in_packed_rows).
+    is_in_packed_rows: bool,
 }
 
 #[inline(always)]
@@ -220,7 +222,15 @@ impl Field {
             let null_bit = if nullable { next_bit } else { 0 };
             next_bit <<= u8::from(nullable);
             let label = Label::new(generation, fields.len() + 1);
-            fields.push(Self { kind, label, at: at as u16, null_at, null_bit, cell });
+            fields.push(Self {
+                kind,
+                label,
+                at: at as u16,
+                null_at,
+                null_bit,
+                cell,
+                is_in_packed_rows: false,
+            });
             cell += kind.packed_cells();
             at += kind.cell_size();
         }
@@ -300,6 +310,19 @@ impl Field {
             }
             _ => [first, first + LEAD_IN - 1],
         }
+    }
+
+    /// The same field, for a caller who may have checked that it [is in](Self::is_in) every packed row
+    /// that it will be read from. Those rows' labels, which are in their pages' headers, are then not read.
+    #[inline]
+    pub(crate) fn known_to_be_in_packed_rows(self, is_known: bool) -> Self {
+        Self { is_in_packed_rows: is_known, ..self }
+    }
+
+    /// The label of `row`, or one that does as well for finding this field.
+    #[inline(always)]
+    pub(crate) fn label_of(self, row: StoredRow<'_>) -> Option<Label> {
+        if self.is_in_packed_rows && row.is_packed() { Some(self.label) } else { row.label() }
     }
 
     /// Whether a row is of the field's generation, and was written after its column was added.

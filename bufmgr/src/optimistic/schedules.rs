@@ -3,6 +3,7 @@
 //!
 //! shuttle runs every atomic operation in one order, so this checks the protocol, not its fences.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use parking_lot::lock_api;
@@ -71,6 +72,15 @@ fn page_id(number: u8) -> PageId {
     PageId::new(FileId(1), PageNo(number.into()))
 }
 
+fn digest_of(bytes: &[u8]) -> NonZeroU64 {
+    NonZeroU64::MIN.saturating_add(u16::from_le_bytes([bytes[0], bytes[1]]).into())
+}
+
+fn open(frame: &Frame) {
+    let held = frame.latch.read();
+    frame.latch.open(&held, digest_of(&held));
+}
+
 /// Gives the frame to a page, whose first byte is its number, and opens it.
 fn load(frames: &Frames, number: u8) {
     while !matches!(frames.choose_victim(true), Some(Victim::Free(_))) {
@@ -80,7 +90,7 @@ fn load(frames: &Frames, number: u8) {
     assert!(frame.begin_load(None));
     frame.latch.write()[0] = number;
     frame.end_load(true);
-    frame.latch.open(&frame.latch.read());
+    open(frame);
     frame.unpin();
 }
 
@@ -91,19 +101,20 @@ fn change(frame: &Frame) {
     thread::sleep(Default::default());
     bytes[2] += 1;
     drop(bytes);
-    frame.latch.open(&frame.latch.read());
+    open(frame);
 }
 
 fn read_optimistically(frame: &Frame, number: u8) {
     let pages = [OpenPage { frame, id: page_id(number) }];
     let Some(read) = OptimisticRead::of(&pages) else { return };
-    for page in read.pages() {
+    for (page, digest) in read.pages() {
         // The compiler must not assume what is being tested.
         let read = || *std::hint::black_box(page).first_chunk::<3>().unwrap();
         let first = read();
         thread::sleep(Default::default());
         assert_eq!(first, read(), "the bytes stand still");
         assert_eq!(first[..2], [number, first[2]], "it is the right page, between two changes");
+        assert_eq!(digest, digest_of(&first), "the digest is of these bytes");
     }
 }
 

@@ -1,5 +1,6 @@
 //! An optimistic read holds no pin and no latch, and must be as safe as both.
 
+use std::num::NonZeroU64;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
@@ -11,12 +12,12 @@ use crate::file;
 
 fn open<'a>(pins: &'a PinSet, file: &PagedFile, page: u32) -> OpenPage<'a> {
     let pin = pins.pin(file, PageNo(page)).unwrap();
-    pin.open(&pin.read());
+    pin.open(&pin.read(), NonZeroU64::MIN);
     pins.finder(file).find_open(PageNo(page), &[]).unwrap()
 }
 
 fn read_optimistically(pages: &[OpenPage<'_>]) -> Vec<u8> {
-    OptimisticRead::of(pages).unwrap().pages().map(|page| page[8191]).collect()
+    OptimisticRead::of(pages).unwrap().pages().map(|(page, _)| page[8191]).collect()
 }
 
 #[test]
@@ -48,7 +49,7 @@ fn writers_and_evictions_wait_for_an_optimistic_read() {
         let pages = [open(&pins, &file, 5)];
         thread::scope(|scope| {
             let read = OptimisticRead::of(&pages).unwrap();
-            let page = read.pages().next().unwrap();
+            let (page, _) = read.pages().next().unwrap();
             scope.spawn(|| {
                 disturb(&PinSet::new(&pool), &file);
                 is_done.store(true, SeqCst);

@@ -50,7 +50,7 @@ impl Fetch {
         if pages.len() * 2 > run.len {
             // The rows are scattered, so the next chunk's pages are asked for while these arrive.
             let (finder, places) =
-                (plan.pins.finder(plan.table.rows.file()), plan.places_in_page());
+                (plan.pins.finder(plan.table.rows.file()), plan.places_in_page(self.skips_headers));
             for &tid in run.tids[run.len..].iter().take(TIDS_AHEAD) {
                 finder.warm_up(tid.page, &places(tid));
             }
@@ -62,7 +62,7 @@ impl Fetch {
         if !are_all_plain || needs_headers {
             items = self.keep_visible(plan, run, pages, &mut rows, &mut chunk.origins);
         }
-        if let Some(unreadable) = test_and_copy(plan, &mut rows, chunk) {
+        if let Some(unreadable) = test_and_copy(plan, self.skips_headers, &mut rows, chunk) {
             items = usize::from(unreadable) - first;
         }
         self.invisible += self.tidier.keep_invisible_before(first + items);
@@ -184,7 +184,7 @@ fn find_rows<'p>(
 /// packing, but the first is a good guess at the others.
 #[inline]
 fn guess_packed_reach(plan: &FetchPlan<'_>, pages: &[HeapPage<'_>]) -> Option<[usize; 2]> {
-    let packing = pages.iter().map(|page| page.packing()).find(|packing| packing.len() > 0)?;
+    let packing = pages.iter().find(|page| page.packed_label.columns() > 0)?.packing();
     let copied = plan.fields.iter().map(|field| field.packed_reach(packing));
     // Which columns a test reads is not known here.
     let tested = plan.test.map(|_| [LEAD_IN; 2]);
@@ -194,7 +194,12 @@ fn guess_packed_reach(plan: &FetchPlan<'_>, pages: &[HeapPage<'_>]) -> Option<[u
 /// Copies the rows that pass the plan's test into the chunk, which has their origins already. If it
 /// has to stop at some row, it gives that row's origin.
 #[inline]
-fn test_and_copy(plan: &FetchPlan<'_>, rows: &mut Rows<'_>, chunk: &mut Chunk) -> Option<u16> {
+fn test_and_copy(
+    plan: &FetchPlan<'_>,
+    skips_headers: bool,
+    rows: &mut Rows<'_>,
+    chunk: &mut Chunk,
+) -> Option<u16> {
     let mut stopped_at = None;
     if let Some(test) = plan.test {
         let mut kept = 0;
@@ -211,6 +216,7 @@ fn test_and_copy(plan: &FetchPlan<'_>, rows: &mut Rows<'_>, chunk: &mut Chunk) -
     }
     let mut copied = rows.len();
     for (column, &field) in chunk.columns.iter_mut().zip(plan.fields) {
+        let field = field.known_to_be_in_packed_rows(skips_headers);
         copied = column.fill(field, &rows[..copied], plan.layout);
     }
     if copied < rows.len() {
@@ -228,6 +234,6 @@ pub(super) fn whole_row(
     chunk: &mut Chunk,
 ) -> Result<(), Damage> {
     chunk.origins.push(item as u16);
-    test_and_copy(plan, &mut Rows::from_iter([row.into()]), chunk)
+    test_and_copy(plan, false, &mut Rows::from_iter([row.into()]), chunk)
         .map_or(Ok(()), |_| Err(MALFORMED))
 }

@@ -45,7 +45,7 @@ impl Tidier {
     ) {
         if !page.is_all_visible()
             && self.is_for_scan
-            && page.last_writer() != Xid::NONE
+            && page.is_changed
             && (self.pruned_clean_pages < CLEAN_PAGES_TO_PRUNE || is_dirty())
         {
             self.changed.push((number, page.last_writer()));

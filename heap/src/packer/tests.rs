@@ -3,7 +3,8 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::{Datum, Kind, StoredColumn, Vector};
+use crate::packing::Packing;
+use crate::{Datum, Kind, StoredColumn, Vector, Xid};
 
 const KINDS: [Kind; 8] = {
     use Kind::*;
@@ -90,7 +91,8 @@ fn rows_come_out_as_they_went_in() {
             let rows = rows_of(page);
             for (position, &field) in (dropped..).zip(layout.fields()) {
                 let mut vector = Vector::new(field.kind);
-                assert_eq!(vector.fill(field, &rows, layout), kept.len(), "seed {seed}");
+                let checked = field.known_to_be_in_packed_rows(field.is_in(Packing(page).label()));
+                assert_eq!(vector.fill(checked, &rows, layout), kept.len(), "seed {seed}");
                 for (index, values) in kept.iter().enumerate() {
                     assert_eq!(vector.get(index), values[position], "seed {seed}");
                     assert_eq!(layout.read(field, rows[index]).unwrap(), values[position]);
@@ -99,6 +101,25 @@ fn rows_come_out_as_they_went_in() {
         }
     }
     assert!(packed > 20_000, "only {packed} rows were packed");
+}
+
+#[test]
+fn a_digest_gives_back_what_the_header_says() {
+    let column = StoredColumn { id: 0, kind: Kind::I64, nullable: false, default: Datum::Word(0) };
+    let (layout, mut packer) = (Layout::new(&[[column]]), Packer::default());
+    (0..300).for_each(|n| {
+        assert!(pack(&mut packer, &layout, encoded(&layout, &[Datum::Word(n)])[..].into()))
+    });
+    let mut page = finished(&mut packer, &layout);
+    for (flags, last_writer) in [(0, Xid::NONE), (1, Xid::NONE), (6, Xid(1 << 40))] {
+        crate::page::set_flags(&mut page, flags);
+        crate::page::set_last_writer(&mut page, last_writer);
+        // The digest alone must do.
+        let blank = [0; PAGE_SIZE];
+        let view = HeapPage::from_digest(&blank, HeapPage::parse(&page).unwrap().digest()).unwrap();
+        assert_eq!((view.slot_count(), view.flags), (300, flags));
+        assert_eq!((view.packed_label.columns(), view.is_changed), (1, last_writer != Xid::NONE));
+    }
 }
 
 #[test]
