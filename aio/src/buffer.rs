@@ -12,7 +12,7 @@ use std::{fmt, io, slice};
 
 use memmap2::{MmapMut, MmapRaw};
 
-const HUGE_PAGE_BYTES: usize = 2 << 20;
+pub(crate) const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 /// The exclusive owner of a piece of a shared mapping. The default is empty and owns nothing.
 pub struct Buffer {

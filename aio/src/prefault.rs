@@ -2,13 +2,15 @@
 //!
 //! That is otherwise the largest single cost of a scan that fills an empty pool.
 
-use std::sync::Arc;
+use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
 use memmap2::MmapRaw;
 
 use crate::Buffer;
+use crate::buffer::HUGE_PAGE_BYTES;
 
 /// Each thread fetches this much memory, which is enough to be worth starting it. A pool that uses less
 /// starts none.
@@ -28,17 +30,29 @@ impl Prefaulter {
     }
 
     /// The memory at `offset` is about to be used. Returns the thread that this starts, if any.
-    pub fn note_use(&self, offset: usize) -> Option<std::thread::JoinHandle<()>> {
+    ///
+    /// The thread gives up once `user` has been dropped. Zeroing memory that nobody waits for would
+    /// only push the next scan's pages out of the processor's cache.
+    pub fn note_use(&self, offset: usize, user: &Arc<()>) -> Option<std::thread::JoinHandle<()>> {
         let stride = offset / STRIDE;
         if self.reached.load(Relaxed) >= stride || self.reached.fetch_max(stride, Relaxed) >= stride
         {
             return None;
         }
         let (mapping, start) = (self.mapping.clone()?, (stride + 1) * STRIDE);
-        let length = mapping.len().checked_sub(start)?.min(STRIDE);
+        let (end, user) = (mapping.len().min(start + STRIDE), Arc::downgrade(user));
+        if start >= end {
+            return None;
+        }
         // Only advice: without the thread, or before Linux 5.14, the reads take the faults.
         let thread = std::thread::Builder::new().name("forescan-prefault".into());
-        thread.spawn(move || populate(&mapping, start, length)).ok()
+        thread.spawn(move || populate_for(&user, &mapping, start..end)).ok()
+    }
+}
+
+fn populate_for(user: &Weak<()>, mapping: &MmapRaw, Range { start, end }: Range<usize>) {
+    for piece in (start..end).step_by(HUGE_PAGE_BYTES).take_while(|_| user.strong_count() > 0) {
+        populate(mapping, piece, HUGE_PAGE_BYTES.min(end - piece));
     }
 }
 
@@ -68,11 +82,21 @@ mod tests {
     fn only_the_stride_after_the_one_in_use_is_fetched_and_only_once() {
         let mut halves = Buffer::allocate(10, STRIDE / 2).unwrap();
         halves[4][0] = 7;
-        let prefaulter = Prefaulter::new(&halves[0]);
-        assert!(prefaulter.note_use(STRIDE - 1).is_none(), "a small scan fetches nothing");
-        prefaulter.note_use(STRIDE).unwrap().join().unwrap();
-        assert!(prefaulter.note_use(STRIDE + 1).is_none());
+        let (prefaulter, user) = (Prefaulter::new(&halves[0]), &Arc::new(()));
+        assert!(prefaulter.note_use(STRIDE - 1, user).is_none(), "a small scan fetches nothing");
+        prefaulter.note_use(STRIDE, user).unwrap().join().unwrap();
+        assert!(prefaulter.note_use(STRIDE + 1, user).is_none());
         assert_eq!([3, 5, 7].map(|half| is_resident(&halves[half])), [false, true, false]);
         assert_eq!(halves[4][0], 7);
+    }
+
+    #[test]
+    fn nothing_is_fetched_for_a_user_that_has_gone() {
+        let buffers = Buffer::allocate(4, HUGE_PAGE_BYTES).unwrap();
+        let (mapping, user) = (buffers[0].mapping.as_ref().unwrap(), Arc::new(()));
+        populate_for(&Weak::new(), mapping, 0..STRIDE);
+        assert!(!is_resident(&buffers[2]));
+        populate_for(&Arc::downgrade(&user), mapping, 0..STRIDE);
+        assert!(is_resident(&buffers[2]));
     }
 }

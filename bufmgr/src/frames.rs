@@ -18,6 +18,7 @@
 //! never chosen. Reading and writing pages is not done here.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use forescan_aio::{Buffer, Prefaulter, cpu_prefetch};
 
@@ -155,8 +156,8 @@ impl Frames {
     }
 
     /// A scan is reading ahead into this frame, and so will soon want the unused ones after it.
-    pub(crate) fn prefault_beyond(&self, id: FrameId) {
-        self.prefaulter.note_use(id.0 as usize * PAGE_SIZE);
+    pub(crate) fn prefault_beyond(&self, id: FrameId, scan: &Arc<()>) {
+        self.prefaulter.note_use(id.0 as usize * PAGE_SIZE, scan);
     }
 
     #[inline(always)]

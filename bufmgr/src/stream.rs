@@ -69,6 +69,8 @@ struct StreamState {
     round_began: Tick,
     planned: Vec<(PageNo, ReadFrames)>,
     reads: Vec<Read>,
+    /// Tells the thread that fetches fresh memory when the stream has gone.
+    lifetime: Arc<()>,
 }
 
 impl ReadStream {
@@ -116,6 +118,7 @@ impl ReadStream {
                 round_began: pool.budget.mark_active(&member),
                 planned: Vec::new(),
                 reads: Vec::new(),
+                lifetime: Arc::new(()),
             };
             Box::new((member, state))
         });

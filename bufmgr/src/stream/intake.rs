@@ -242,7 +242,7 @@ impl<'a> Intake<'a> {
             let frame_for = |page| self.pool.try_frame_for(file.page_id(PageNo(page))).ok()?;
             let frames: ReadFrames = pages.clone().map_while(frame_for).collect();
             if let Some(&last) = frames.last() {
-                self.pool.frames.prefault_beyond(last);
+                self.pool.frames.prefault_beyond(last, &self.state.lifetime);
             }
             let is_complete = frames.len() == pages.len();
             pages.clone().for_each(|page| self.window.settle(PageNo(page), Hold::Skipped));
