@@ -41,6 +41,38 @@ fn adding_columns_changes_no_page_and_the_manifest_only_once() {
     assert_eq!(db.snapshot().scan(&items).limit(1).collect().unwrap(), [with_defaults(0)]);
 }
 
+/// A repeated scan skips the pages' headers if it can, and those say which columns the packed rows have.
+#[test]
+fn packed_rows_from_before_and_after_a_change_of_columns_read_right_in_every_scan() {
+    #[derive(Row)]
+    struct Old {
+        dropped: i64,
+        id: i64,
+        value: i64,
+    }
+    #[derive(Row, PartialEq)]
+    struct New {
+        id: i64,
+        value: i64,
+    }
+    let (_sim, db) = simulated();
+    let (even, odd) = ((0..4000).step_by(2), (1..4000).step_by(2));
+    let new = |id| New { id, value: id * 7 };
+    let mut loader = db.load::<Old>("t").unwrap();
+    even.for_each(|id| loader.push(&Old { dropped: -id, id, value: id * 7 }).unwrap());
+    loader.commit().unwrap();
+    db.alter(|change| change.drop_column("t", "dropped")).unwrap();
+    let table = db.table::<New>("t").unwrap();
+    db.write(|tx| odd.clone().try_for_each(|id| tx.insert(&table, &new(id)))).unwrap();
+    db.vacuum().unwrap();
+    let by_id = table.index("by_id").on(["id"]).create().unwrap();
+    // Old and new rows take turns, so a chunk may begin with either.
+    for first in 0..4 {
+        let rows = db.snapshot().scan(&by_id).range(first..).rows();
+        assert!(rows.map(Result::unwrap).eq((first..4000).map(new)));
+    }
+}
+
 #[test]
 fn older_handles_scans_and_transactions_go_on() {
     let (sim, db) = simulated();
