@@ -25,8 +25,8 @@ use crate::{Condition, Plan, ScanStats, Selection};
 
 /// Among lossy pages, the CPU is asked for one this far ahead, which is about a batch.
 const WARM_AHEAD: i32 = 8;
-/// The cache lines at a page's two ends, which are read before any of its rows can be.
-const SLOTS_AND_PACKING: [usize; 7] = [0, 64, 128, 192, 256, PAGE_SIZE - 128, PAGE_SIZE - 64];
+/// The cache lines of a page's header, slots and packing, which are read before any of its rows can be.
+const PAGE_ENDS: [usize; 7] = [0, 64, 128, 192, 256, PAGE_SIZE - 128, PAGE_SIZE - 64];
 
 /// Which rows a scan in the order of storage returns.
 #[derive(Clone, Default)]
@@ -346,7 +346,7 @@ fn count_slots(
     direction: Direction,
 ) -> Option<Result<u16>> {
     let step = if direction == Direction::Forward { WARM_AHEAD } else { -WARM_AHEAD };
-    pins.finder(file).warm_up(PageNo(page.0.wrapping_add_signed(step)), &SLOTS_AND_PACKING);
+    pins.finder(file).warm_up(PageNo(page.0.wrapping_add_signed(step)), &PAGE_ENDS);
     let pin = pins.try_pin(file, page)?;
     Some(HeapPage::parse(&pin.read()).at(&pin).map(|page| page.slot_count()))
 }

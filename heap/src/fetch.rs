@@ -72,8 +72,8 @@ pub struct FetchPlan<'a> {
 }
 
 impl FetchPlan<'_> {
-    /// Where in its page a row's fetch looks, besides the row: its slot, the packing and the header. To
-    /// give the packing twice is cheaper than a branch.
+    /// Where in its page a row's fetch looks, besides the row: its slot, the packing and the header. If
+    /// the header is skipped, the packing is given twice, so that the array has one length.
     #[inline]
     fn places_in_page(&self, skips_header: bool) -> impl Fn(Tid) -> [usize; 3] + use<> {
         let packing = self.fields.last().map_or(0, |field| field.offset_in_packing());
