@@ -8,6 +8,7 @@ mod importing;
 mod inspecting;
 mod kills;
 mod release_1;
+mod release_2;
 mod replaying;
 mod scanning;
 mod syntax;

@@ -31,19 +31,24 @@ const COMMANDS: [(&str, &[&str]); 15] = [
     ("completions", &[]),
 ];
 
-#[test]
-fn every_command_keeps_its_flags() {
+/// Checks that each command's help offers its own lists of flags, and the global ones.
+pub(crate) fn assert_flags(commands: &[(&str, &[&str])], global: &str) {
     let shell = Shell::new();
-    for (command, lists) in COMMANDS {
+    for (command, lists) in commands {
         let help = shell.run(&format!("{command} --help")).ok().out;
         let offered: Vec<_> = help
             .lines()
             .filter_map(|line| line.trim_start().strip_prefix("--")?.split([' ', '[']).next())
             .collect();
-        for flag in lists.iter().chain([&GLOBAL_FLAGS]).flat_map(|list| list.split_whitespace()) {
+        for flag in lists.iter().chain([&global]).flat_map(|list| list.split_whitespace()) {
             assert!(offered.contains(&flag), "{command} has lost --{flag}");
         }
     }
+}
+
+#[test]
+fn every_command_keeps_its_flags() {
+    assert_flags(&COMMANDS, GLOBAL_FLAGS);
 }
 
 #[test]
