@@ -145,7 +145,7 @@ impl Fetch {
         chunk: &mut Chunk,
     ) -> Result<Fetched> {
         let most = if std::mem::take(&mut self.follows_long_row) { 1 } else { MOST_ROWS };
-        let mut run = TidRun::new(&tids[items.start..], items.len().min(most), items.start);
+        let mut run = TidRun::new(&tids[items.start..][..items.len().min(most)], items.start);
         let copied = match self.copy_optimistically(plan, &mut run, chunk) {
             Some(copied) => Some(copied),
             None => self.copy_under_latches(plan, &mut run, chunk)?,
@@ -254,10 +254,9 @@ impl Fetch {
 
 /// The TIDs that one chunk is made from, and which of its pages each is on.
 struct TidRun<'a> {
-    /// The run is the first `len` of these TIDs, and may grow to `most`.
+    /// The run is the first `len` of these TIDs.
     tids: &'a [Tid],
     len: usize,
-    most: usize,
     /// The first TID's number in its batch.
     first_item: usize,
     /// The run's pages, in the order of their first use.
@@ -268,8 +267,8 @@ struct TidRun<'a> {
 
 impl<'a> TidRun<'a> {
     #[inline]
-    fn new(tids: &'a [Tid], most: usize, first_item: usize) -> Self {
-        Self { tids, len: 0, most, first_item, pages: PerPage::new(), page_of: [0; MOST_ROWS] }
+    fn new(tids: &'a [Tid], first_item: usize) -> Self {
+        Self { tids, len: 0, first_item, pages: PerPage::new(), page_of: [0; MOST_ROWS] }
     }
 
     /// Takes TIDs for as long as `hold` gets hold of their pages.
@@ -280,7 +279,7 @@ impl<'a> TidRun<'a> {
         let mut recent = [0u8; 2 * MOST_PAGES];
         let (mut last_page, mut index, mut taken) = (None, 0, 0);
         self.pages.clear();
-        for (&tid, page_of) in self.tids[..self.most].iter().zip(&mut self.page_of) {
+        for (&tid, page_of) in self.tids.iter().zip(&mut self.page_of) {
             if last_page != Some(tid.page) {
                 let known = &mut recent[tid.page.0 as usize % (2 * MOST_PAGES)];
                 if self.pages.get(usize::from(*known)) != Some(&tid.page) {

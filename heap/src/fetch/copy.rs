@@ -17,9 +17,6 @@ use crate::{Chunk, HeapPage, StoredRow, Table, Version};
 
 type Rows<'a> = ArrayVec<StoredRow<'a>, MOST_ROWS>;
 
-/// The CPU is asked for the pages of this many TIDs after a chunk. Pages are aligned alike, so more would
-/// push each other out of its caches.
-const TIDS_AHEAD: usize = 48;
 /// Replaces the origin of a row that the reader does not see. No real item has so high a number.
 const INVISIBLE: u16 = u16::MAX;
 
@@ -47,14 +44,6 @@ impl Fetch {
         let mut rows = Rows::new();
         let needs_headers = !pages.iter().all(|page| page.is_all_visible());
         let are_all_plain = find_rows(plan, run, pages, needs_headers, &mut rows);
-        if pages.len() * 2 > run.len {
-            // The rows are scattered, so the next chunk's pages are asked for while these arrive.
-            let (finder, places) =
-                (plan.pins.finder(plan.table.rows.file()), plan.places_in_page(self.skips_headers));
-            for &tid in run.tids[run.len..].iter().take(TIDS_AHEAD) {
-                finder.warm_up(tid.page, &places(tid));
-            }
-        }
 
         let first = run.first_item;
         chunk.origins.extend(first as u16..(first + run.len) as u16);
