@@ -159,7 +159,7 @@ impl<'a> HeapPage<'a> {
 
     /// Whether the page has been changed, and everybody has seen the last change or its abort.
     pub fn is_worth_pruning(self, horizon: &Horizon) -> bool {
-        self.last_writer() != Xid::NONE && horizon.has_settled(self.last_writer())
+        self.is_changed && horizon.has_settled(self.last_writer())
     }
 
     /// The number of slots.
